@@ -1,0 +1,1 @@
+"""Stage 5: raw readings become changes and totals."""

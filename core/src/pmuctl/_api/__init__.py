@@ -1,0 +1,1 @@
+"""The types and hooks that plugins are written against."""

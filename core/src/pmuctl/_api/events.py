@@ -1,0 +1,181 @@
+"""Events and metrics, as plugins list them and as the core hands them back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+import attrs
+
+from pmuctl._api.pmu import Pmu, names
+from pmuctl._api.readings import Missing
+
+Kind = Literal["counter", "gauge"]
+Category = Literal["hw", "sw", "cache", "tracepoint", "pmu"]
+
+
+@attrs.frozen(kw_only=True)
+class Event:
+    """Something a PMU can count. Its value is `raw * scale`, plus `offset` for a gauge."""
+
+    name: str = attrs.field(kw_only=False)
+    aliases: tuple[str, ...] = attrs.field(default=(), converter=names)
+    #: By default the PMU's type.
+    type: int | None = None
+    #: By default the event's place in `list_events`' order.
+    config: int | None = None
+    config1: int = 0
+    config2: int = 0
+    config3: int = 0
+    #: The rest of the encoding, such as `bp_type` or `nsid`; `explain` shows it.
+    settings: Mapping[str, int | str] = attrs.field(factory=dict, hash=False)
+    #: perf's spelling where it has one (`'C`); bytes are `B`.
+    unit: str = ""
+    #: A whole number keeps values exact at any size.
+    scale: float = 1
+    offset: float = 0
+    #: A counter only grows and is reported as a change. A gauge is reported as last read.
+    kind: Kind = attrs.field(
+        default="counter", validator=attrs.validators.in_(("counter", "gauge"))
+    )
+    description: str = ""
+    #: The heading it is listed under; by default the plugin's name.
+    topic: str = ""
+    #: The word that selects it in `pmuctl list`.
+    category: Category = "pmu"
+    #: The raw value at which the counter returns to 0, such as `2**32`.
+    wraps_at: int | None = None
+    #: The longest safe time between reads, in seconds. The core polls that often by itself.
+    max_gap: float | None = None
+    #: What each bit of a gauge means, from bit 0 up. The bits that are set are shown in words.
+    bit_names: tuple[str, ...] = attrs.field(default=(), converter=names)
+    #: A limit of the number, said beside it, such as "a lower bound".
+    caveat: str | None = None
+    #: The multiplier of the raw value inside expressions, where that is not `scale`.
+    expression_scale: float | None = None
+    #: Counts once for each package, however many of its CPUs it could be opened on.
+    per_package: bool = False
+    #: Opens on these CPUs only.
+    cpus: tuple[int, ...] | None = None
+    deprecated: bool = False
+    #: Why it cannot be counted here. `pmuctl list` hides an unsupported event, and shows any other
+    #: reason beside it. An event that resolves with this set is not opened.
+    missing: Missing | None = None
+    #: The plugin's own.
+    state: Any = attrs.field(default=None, eq=False, repr=False)
+
+
+class Modifiers(str):
+    """The modifier letters that apply to an event, its group's included."""
+
+    __slots__ = ()
+
+    def _excludes(self, level: str) -> bool:
+        return level not in self and ("u" in self or "k" in self or "h" in self)
+
+    @property
+    def exclude_user(self) -> bool:
+        return self._excludes("u")
+
+    @property
+    def exclude_kernel(self) -> bool:
+        return self._excludes("k")
+
+    @property
+    def exclude_hv(self) -> bool:
+        return self._excludes("h")
+
+    @property
+    def exclude_idle(self) -> bool:
+        return "I" in self
+
+    @property
+    def exclude_host(self) -> bool:
+        return "G" in self and "H" not in self
+
+    @property
+    def exclude_guest(self) -> bool:
+        return "H" in self and "G" not in self
+
+    @property
+    def pinned(self) -> bool:
+        return "D" in self
+
+    @property
+    def exclusive(self) -> bool:
+        return "e" in self
+
+    @property
+    def precise_ip(self) -> int:
+        return self.count("p")
+
+    @property
+    def precise_max(self) -> bool:
+        """Use the highest precision that the PMU offers."""
+        return "P" in self
+
+    @property
+    def sample_read(self) -> bool:
+        return "S" in self
+
+    @property
+    def weak(self) -> bool:
+        """If the group cannot be scheduled together, count its members apart."""
+        return "W" in self
+
+
+@attrs.frozen(kw_only=True)
+class ResolvedEvent(Event):
+    """An event that the user asked for: all of the listed event, and how it was asked for."""
+
+    type: int
+    config: int
+    pmu: Pmu
+    #: The name of its row in the results.
+    label: str
+    #: The text that it was resolved from.
+    text: str = ""
+    modifiers: Modifiers = Modifiers()  # noqa: RUF009 - a str, so immutable
+    #: A tracepoint or address filter.
+    filter: str | None = None
+    #: Events with the same number were written in one `{group}`, whose first member leads it.
+    group: int | None = None
+    #: The least time between reads, in seconds, from `every=`.
+    every: float | None = None
+    #: The cgroup that it counts in, relative to the cgroup file system's root.
+    cgroup: str | None = None
+    #: Neighbouring events with the same number, on PMUs that merge, add up to one row.
+    merge: int | None = None
+
+
+class Term(NamedTuple):
+    """One `name=value` between an event's slashes. Without `=`, the value is 1 and `bare` true."""
+
+    name: str
+    value: int | str = 1
+    position: int = 0
+    bare: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class Metric:
+    """A figure derived from events, in perf's expression language.
+
+    Names in `expression` are looked up on the metric's own PMU first. A metric that several
+    devices list is computed for each of them.
+    """
+
+    name: str = attrs.field(kw_only=False)
+    expression: str = attrs.field(kw_only=False)
+    unit: str = ""
+    #: Multiplies the result for display, as 100 does for `%`.
+    scale: float = 1
+    #: The groups that select it. Join `overview` to appear in `pmuctl stat -M overview`.
+    groups: tuple[str, ...] = attrs.field(default=(), converter=names)
+    description: str = ""
+    #: What the figure rests on, where that varies; said beside it.
+    source: str | None = None
+    #: Withhold the figure unless the counters' steps are fine enough for this relative error.
+    tolerance: float | None = None
+    #: Why it cannot be computed here, as for an event.
+    missing: Missing | None = None

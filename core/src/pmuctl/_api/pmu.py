@@ -1,0 +1,96 @@
+"""A PMU: a named source of events."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import attrs
+
+from pmuctl._api.readings import Missing
+
+
+def names(given: Iterable[str]) -> tuple[str, ...]:
+    """Converts to a tuple; a lone string is one name, not its letters."""
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+class Scope(enum.Enum):
+    """How often a PMU is opened."""
+
+    #: Once, whatever the target; it counts everything that the device does.
+    DEVICE = "device"
+    #: Once, and it counts the whole target.
+    TARGET = "target"
+    #: For each CPU or thread of the target.
+    EACH = "each"
+    #: For each of the PMU's own `cpus`, whatever the target.
+    LISTED_CPUS = "listed_cpus"
+
+
+class Capability(enum.Enum):
+    """The kernel's `PERF_PMU_CAP_*` flags."""
+
+    NO_INTERRUPT = enum.auto()
+    NO_NMI = enum.auto()
+    AUX_NO_SG = enum.auto()
+    EXTENDED_REGS = enum.auto()
+    EXCLUSIVE = enum.auto()
+    ITRACE = enum.auto()
+    NO_EXCLUDE = enum.auto()
+    AUX_OUTPUT = enum.auto()
+    EXTENDED_HW_TYPE = enum.auto()
+    AUX_PAUSE = enum.auto()
+    AUX_PREFER_LARGE = enum.auto()
+
+
+# A PMU that lives in user space can neither sample nor tell privilege levels apart.
+_TOOL_PROVIDED = MappingProxyType(
+    dict.fromkeys(Capability, False) | {Capability.NO_INTERRUPT: True, Capability.NO_EXCLUDE: True}
+)
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Pmu:
+    """A source of events, as `discover` yields it. Only `name` is required."""
+
+    #: Unique, and starts with the plugin's name.
+    name: str = attrs.field(kw_only=False)
+    #: Other names. One that several PMUs share selects them all.
+    aliases: tuple[str, ...] = attrs.field(default=(), converter=names)
+    #: Its place in the plugin's type range; by default, its place in `discover`'s order.
+    index: int | None = None
+    #: What stays the same when the device is renumbered, such as a serial; by default, `name`.
+    identity: str = attrs.field(default=attrs.Factory(lambda pmu: pmu.name, takes_self=True))
+    #: Facts for people, such as `model` and `serial`.
+    labels: Mapping[str, str] = attrs.field(factory=dict)
+    sysfs_path: Path | None = None
+    scope: Scope = attrs.field(default=Scope.DEVICE, converter=Scope)
+    #: The CPUs to open on, with `LISTED_CPUS`; the only ones it can count on, with `EACH`.
+    cpus: tuple[int, ...] | None = None
+    #: Whether counters that one name finds on several such PMUs add up to one row.
+    merges: bool = False
+    #: Whether a probe, `open` or `read` can wait on hardware. If so, they run off the main thread.
+    may_block: bool = True
+    #: The flags that are known. One that is left out is unknown.
+    capabilities: Mapping[Capability, bool] = attrs.field(factory=lambda: _TOOL_PROVIDED)
+    #: Finds an unknown flag out by trial, or returns None. Called only when the flag matters.
+    probe_capability: Callable[[Capability], bool | None] | None = None
+    #: Marks a stand-in for hardware that is not there, so that its events are known but missing.
+    absent: Missing | None = None
+    #: The plugin's own.
+    state: Any = attrs.field(default=None, repr=False)
+    #: Set by the core: the owning plugin's name.
+    plugin: str = ""
+    #: Set by the core: the start of the plugin's type range plus `index`.
+    type: int = -1
+
+    def capability(self, flag: Capability, *, probe: bool = False) -> bool | None:
+        """Whether the PMU has `flag`; None if unknown. `probe` allows a trial to find out."""
+        known = self.capabilities.get(flag)
+        if known is None and probe and self.probe_capability is not None:
+            return self.probe_capability(flag)
+        return known

@@ -1,0 +1,70 @@
+"""What `open` and `read` hand back to the core."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeAlias
+
+import attrs
+
+
+@attrs.frozen
+class Missing:
+    """Stands where a number would be, and says why there is none.
+
+    Leave the event's name out of `reason`: events that share a reason are reported together.
+    With `unsupported`, the hardware or kernel lacks the event, and it shows as `<not supported>`.
+    Without, it shows as `<not counted>`: a permission, a fault, or support that is unknown.
+    """
+
+    reason: str
+    remedy: str | None = None
+    unsupported: bool = attrs.field(default=False, kw_only=True)
+
+    def __str__(self) -> str:
+        return f"{self.reason}; {self.remedy}" if self.remedy else self.reason
+
+
+#: The values of consecutive events that were scheduled together, then the nanoseconds for which
+#: they were enabled and for which they were running. All three count from the opening.
+GroupReading: TypeAlias = tuple[Sequence[int | Missing], int, int]
+Reading: TypeAlias = int | Missing | GroupReading
+
+
+class DirectReader(Protocol):
+    """A fast way to read a batch of one event from the thread that it measures."""
+
+    @property
+    def path(self) -> str:
+        """How the latest value was read, such as `rdpmc` or `read`."""
+
+    @property
+    def why(self) -> str:
+        """Why that path was taken."""
+
+    def read(self) -> int:
+        """The raw count since opening. Raises a `PmuctlError` if there is none."""
+
+
+@attrs.frozen(eq=False)
+class Narrowed:
+    """The outcome of an event that counts, but only with further `modifiers`, such as `u`."""
+
+    modifiers: str
+    reason: str
+    remedy: str | None = None
+
+
+@attrs.frozen(eq=False)
+class Opened:
+    """What `open` returns when it has more to say than its handle.
+
+    `outcomes` has one entry per event: None if it opened as asked, `Narrowed`, or `Missing` if it
+    failed. `read` is given only the events that opened. They come in their first order or, with
+    `order`, in that of the positions it lists, which lets a plugin keep a group's events together.
+    """
+
+    handle: Any = None
+    outcomes: Sequence[Missing | Narrowed | None] | None = None
+    order: Sequence[int] | None = attrs.field(default=None, kw_only=True)
+    direct: DirectReader | None = attrs.field(default=None, kw_only=True)

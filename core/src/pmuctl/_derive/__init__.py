@@ -1,0 +1,1 @@
+"""Stage 6: counts become metrics and verdicts."""

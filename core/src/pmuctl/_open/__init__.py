@@ -1,0 +1,1 @@
+"""Stage 3: events become open batches on a target."""

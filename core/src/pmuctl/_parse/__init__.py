@@ -1,0 +1,1 @@
+"""Stage 1: text becomes syntax trees."""

@@ -1,0 +1,1 @@
+"""Stage 4: batches are read, tick by tick, without waiting on a slow one."""

@@ -1,0 +1,1 @@
+"""Stage 2: names become events of PMUs."""
