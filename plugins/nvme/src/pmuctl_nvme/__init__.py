@@ -1,0 +1,72 @@
+"""NVMe drives' counters, from their log pages. Each controller is a PMU."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+
+import attrs
+
+from pmuctl import Event, Host, Missing, Opened, Pmu, ResolvedEvent, Term, hookimpl
+from pmuctl_nvme._batch import Batch, probe_support
+from pmuctl_nvme._drive import Drive
+from pmuctl_nvme._events import EVENTS
+from pmuctl_nvme._sysfs import find_controllers
+from pmuctl_nvme._terms import apply_terms
+
+__all__: list[str] = []
+
+TYPE_RANGE = range(0xFFFD0000, 0xFFFE0000)
+
+
+@hookimpl
+def discover(host: Host) -> Iterator[Pmu]:
+    controllers = find_controllers(host)
+    if not controllers:
+        yield Pmu("nvme", absent=Missing("no NVMe controller was found", unsupported=True))
+    identities: set[str] = set()
+    for controller in controllers:
+        # Two connections to one fabrics port have nothing but their numbers to tell them apart.
+        twin = controller.identity in identities
+        identities.add(controller.identity)
+        labels = {
+            "model": controller.attribute("model"),
+            "serial": controller.serial,
+            "firmware": controller.attribute("firmware_rev"),
+            "transport": controller.transport,
+        }
+        yield Pmu(
+            f"nvme_{controller.name}",
+            aliases=(controller.name, "nvme"),
+            index=controller.index,
+            identity=f"{controller.identity} {controller.name}" if twin else controller.identity,
+            labels={name: text for name, text in labels.items() if text},
+            sysfs_path=controller.folder,
+            state=Drive(controller, labels["firmware"]),
+        )
+
+
+@hookimpl
+def list_events(pmu: Pmu, probe: bool) -> Sequence[Event]:
+    if pmu.absent or not probe:
+        return EVENTS
+    return [
+        attrs.evolve(event, missing=missing) if missing else event
+        for event, missing in zip(EVENTS, probe_support(pmu.state, EVENTS), strict=True)
+    ]
+
+
+@hookimpl
+def config_terms(event: Event | None, terms: Sequence[Term]) -> Event:
+    return apply_terms(event, terms)
+
+
+@hookimpl(specname="open")
+def open_batch(pmu: Pmu, events: Sequence[ResolvedEvent], cleanup: ExitStack) -> Opened:
+    batch = Batch(pmu.state, events, cleanup)
+    return Opened(batch, batch.outcomes)
+
+
+@hookimpl
+def read(handle: Batch) -> Sequence[int | Missing]:
+    return handle.read()

@@ -1,0 +1,83 @@
+"""Reads many events of one drive with one command for each page."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import cast
+
+from pmuctl import DeviceLost, Event, Missing
+from pmuctl_nvme._admin import Command
+from pmuctl_nvme._drive import Connection, Drive, Unavailable
+from pmuctl_nvme._events import Doubt, Field
+from pmuctl_nvme._pages import Page, Settings
+
+# An event's place among the readings, its bytes in the page, and its marker and doubt.
+_Slot = tuple[int, slice, int | None, Doubt | None]
+
+
+class Batch:
+    """Opening one sends no log page. `outcomes` says which of its events cannot be read."""
+
+    def __init__(self, drive: Drive, events: Sequence[Event], cleanup: ExitStack) -> None:
+        self._drive = drive
+        self._cleanup = cleanup
+        self._connection: Connection | Missing | None = None
+        self._pages: dict[Command, tuple[Page, list[_Slot]]] = {}
+        self._count = 0
+        self.outcomes = [self._add(event) for event in events]
+
+    def _connect(self) -> Connection:
+        """Not before an event needs the drive, and only once."""
+        if self._connection is None:
+            try:
+                self._connection = Connection(self._drive, self._cleanup)
+            except Unavailable as error:
+                self._connection = error.missing
+        if isinstance(self._connection, Missing):
+            raise Unavailable(self._connection)
+        return self._connection
+
+    def _add(self, event: Event) -> Missing | None:
+        field: Field = event.state
+        if missing := field.page.ruled_out(self._drive.controller):
+            return missing
+        try:
+            command = field.page.command(self._connect(), cast(Settings, event.settings))
+        except Unavailable as error:
+            return error.missing
+        if missing := self._drive.rejected.get(command):
+            return missing
+        _, slots = self._pages.setdefault(command, (field.page, []))
+        span = slice(field.offset, field.offset + field.size)
+        slots.append((self._count, span, field.marker, field.doubt))
+        self._count += 1
+        return None
+
+    def read(self) -> list[int | Missing]:
+        """The raw value of each event that opened."""
+        readings: list[int | Missing] = [0] * self._count
+        from_bytes = int.from_bytes
+        for command, (page, slots) in self._pages.items():
+            data = self._connect().fetch(command)
+            if not isinstance(data, Missing):
+                data = page.contents(data, command)
+            if isinstance(data, Missing):
+                for slot in slots:
+                    readings[slot[0]] = data
+                continue
+            for place, span, marker, doubt in slots:
+                readings[place] = value = from_bytes(data[span], "little")
+                if value == marker and doubt:
+                    readings[place] = doubt(data, self._drive.controller) or value
+        return readings
+
+
+def probe_support(drive: Drive, events: Sequence[Event]) -> Sequence[Missing | None]:
+    """For each event, why it cannot be counted on this drive, or None."""
+    try:
+        with ExitStack() as cleanup:
+            return Batch(drive, events, cleanup).outcomes
+    except DeviceLost as error:
+        lost = Missing(error.reason, error.remedy)
+        return [event.state.page.ruled_out(drive.controller) or lost for event in events]
