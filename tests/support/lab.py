@@ -15,7 +15,6 @@ import tempfile
 import time
 from pathlib import Path
 
-from support import wheels
 from support.data import REPOSITORY
 
 LAB = REPOSITORY / "tests/lab"

@@ -49,17 +49,22 @@ def copy_sources(destination):
         shutil.copytree(member, destination / member.relative_to(REPOSITORY), ignore=LEFTOVERS)
     for name in "pyproject.toml", "README.md", "LICENSE":
         shutil.copy(REPOSITORY / name, destination)
+    shutil.copytree(REPOSITORY / "scripts", destination / "scripts", ignore=LEFTOVERS)
     return destination
 
 
 @functools.cache
 def wheelhouse():
-    """A folder of the third-party wheels that building and running need, downloaded once."""
+    """A folder of the third-party wheels that building and running need."""
     projects = [pyproject(folder) for folder in [REPOSITORY, *members()]]
-    wanted = {"wheel"}
+    wanted = {"pip", "wheel", *projects[0]["dependency-groups"]["build"]}
     for project in projects:
         wanted.update(project["build-system"]["requires"], project["project"]["dependencies"])
-    wanted = sorted(name for name in wanted if not name.startswith("pmuctl"))
+    return download(sorted(name for name in wanted if not name.startswith("pmuctl")))
+
+
+def download(wanted):
+    """A folder with wheels for these requirements, kept for later runs."""
     key = hashlib.sha256(repr((wanted, sys.version)).encode()).hexdigest()[:16]
     if not (CACHE / key).is_dir():
         CACHE.mkdir(parents=True, exist_ok=True)
