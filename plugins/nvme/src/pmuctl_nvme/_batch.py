@@ -69,7 +69,7 @@ class Batch:
             for place, span, marker, doubt in slots:
                 readings[place] = value = from_bytes(data[span], "little")
                 if value == marker and doubt:
-                    readings[place] = doubt(data, self._drive.controller) or value
+                    readings[place] = doubt(data, self._drive.controller, command.nsid) or value
         return readings
 
 

@@ -12,8 +12,9 @@ from pmuctl_nvme._admin import number
 from pmuctl_nvme._pages import ENDURANCE, ERRORS, FDP, SMART, ZONES, Page
 from pmuctl_nvme._sysfs import Controller
 
-#: Given the page, says why a field's marker value is no number, or None if this time it is one.
-Doubt = Callable[[bytes, Controller], Missing | None]
+#: Given the page and whose it is (controller and NSID), says why a field's marker value is no
+#: number, or None if this time it is one.
+Doubt = Callable[[bytes, Controller, int], Missing | None]
 
 
 class Field(NamedTuple):
@@ -31,29 +32,33 @@ class Field(NamedTuple):
 
 
 def _never_a_number(marker: int, why: Missing) -> dict[str, Any]:
-    return {"marker": marker, "doubt": lambda data, controller: why}
+    return {"marker": marker, "doubt": lambda *_: why}
 
 
 _NO_TRAFFIC = Missing("the drive does not report its reads and writes", unsupported=True)
 _NO_VOLUME = Missing("the drive does not report how much data it moves", unsupported=True)
 
 
-def _traffic(page: slice, commands_at: int | None = None) -> dict[str, Any]:
-    """0 stands for "not reported", but also for a drive that has yet to be read or written.
-
-    Data units round up, so they are unreported if 0 beside a count of commands. The page's whole
-    stretch of traffic counters is unreported if it is 0 although the kernel has used the drive.
-    """
-
-    def doubt(data: bytes, controller: Controller) -> Missing | None:
-        if commands_at is not None and number(data, commands_at, 16):
-            return _NO_VOLUME
-        return _NO_TRAFFIC if not any(data[page]) and controller.has_moved_data() else None
-
-    return {"marker": 0, "doubt": doubt}
+def _units(commands_at: int, enough: int) -> Doubt:
+    """0 data units means "not reported" only after `enough` commands to fill one."""
+    return lambda data, *_: _NO_VOLUME if number(data, commands_at, 16) >= enough else None
 
 
-_SMART_TRAFFIC, _GROUP_TRAFFIC = slice(32, 96), slice(48, 128)
+def _smart_traffic(data: bytes, controller: Controller, nsid: int) -> Missing | None:
+    """Virtual drives may leave out all four counters, and so look new although they are in use."""
+    return _NO_TRAFFIC if not any(data[32:96]) and controller.has_moved_data(nsid) else None
+
+
+def _zero_unless(*doubts: Doubt) -> dict[str, Any]:
+    def first(data: bytes, controller: Controller, nsid: int) -> Missing | None:
+        for doubt in doubts:
+            if why := doubt(data, controller, nsid):
+                return why
+        return None
+
+    return {"marker": 0, "doubt": first}
+
+
 _DATA_UNITS = {"unit": "B", "scale": 512_000}  # whatever the block size
 _GIGABYTES = {"unit": "B", "scale": 10**9, "caveat": "in steps of 1 GB"}
 
@@ -65,12 +70,12 @@ _PERCENT = {"unit": "%", "kind": "gauge"}
 _KELVIN = {"unit": "'C", "kind": "gauge", "offset": -273.15} | _never_a_number(
     0, Missing("the drive reports no temperature", unsupported=True)
 )
-_SMART_READ = _DATA_UNITS | _traffic(_SMART_TRAFFIC, commands_at=64)
-_SMART_WRITTEN = _DATA_UNITS | _traffic(_SMART_TRAFFIC, commands_at=80)
-_SMART_COMMANDS = _traffic(_SMART_TRAFFIC)
-_GROUP_READ = _GIGABYTES | _traffic(_GROUP_TRAFFIC, commands_at=96)
-_GROUP_WRITTEN = _GIGABYTES | _traffic(_GROUP_TRAFFIC, commands_at=112)
-_GROUP_COMMANDS = _traffic(_GROUP_TRAFFIC)
+_SMART_READ = _DATA_UNITS | _zero_unless(_units(commands_at=64, enough=1), _smart_traffic)
+_SMART_WRITTEN = _DATA_UNITS | _zero_unless(_units(commands_at=80, enough=1), _smart_traffic)
+_SMART_COMMANDS = _zero_unless(_smart_traffic)
+# SMART's units round up. QEMU rounds a group's down, so there it takes a gigabyte of sectors.
+_GROUP_READ = _GIGABYTES | _zero_unless(_units(commands_at=96, enough=10**9 // 512))
+_GROUP_WRITTEN = _GIGABYTES | _zero_unless(_units(commands_at=112, enough=10**9 // 512))
 # It wraps to 1, yet has no `wraps_at`: a controller that starts counting again is far likelier
 # than 2**64 errors, and would show as that many.
 _SEQUENCE = _never_a_number(
@@ -104,8 +109,8 @@ _ROWS: dict[Page, list[tuple[str, int, int, dict[str, Any], str]]] = {
         ("data_units_read", 48, 16, _GROUP_READ, "Data read from the group by hosts"),
         ("data_units_written", 64, 16, _GROUP_WRITTEN, "Data written to the group by hosts"),
         ("media_units_written", 80, 16, _GROUP_WRITTEN, "Data written to the group's media, by hosts and the drive"),
-        ("host_read_cmds", 96, 16, _GROUP_COMMANDS, "Read commands completed in the group"),
-        ("host_write_cmds", 112, 16, _GROUP_COMMANDS, "Write commands completed in the group"),
+        ("host_read_cmds", 96, 16, _COUNT, "Read commands completed in the group"),
+        ("host_write_cmds", 112, 16, _COUNT, "Write commands completed in the group"),
         ("num_err_info_log_entries", 144, 16, _COUNT, "Errors logged for the group"),
     ],
     FDP: [

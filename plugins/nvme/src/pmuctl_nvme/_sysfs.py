@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pmuctl import Host, read_text
+from pmuctl_nvme._admin import ALL_NAMESPACES
 
 _DISCOVERY_NQN = "nqn.2014-08.org.nvmexpress.discovery"
 _CAP_SYS_ADMIN = 21
@@ -61,11 +62,11 @@ class Controller:
                 found.append(Namespace(int(nsid), zoned, self.folder / name))
         return sorted(found)
 
-    def has_moved_data(self) -> bool:
-        """Whether the kernel has read or written any sector through it."""
+    def has_moved_data(self, nsid: int) -> bool:
+        """Whether the kernel has read or written any sector of that namespace through it."""
         for namespace in self.namespaces():
             sectors = (read_text(namespace.folder / "stat") or "").split()[2:7:4]
-            if any(count != "0" for count in sectors):
+            if nsid in (namespace.nsid, ALL_NAMESPACES) and any(count != "0" for count in sectors):
                 return True
         return False
 
