@@ -57,6 +57,8 @@ class Event:
     per_package: bool = False
     #: Opens on these CPUs only.
     cpus: tuple[int, ...] | None = None
+    #: Reading it has a cost or side effect, so commands that read everything leave it out.
+    on_request: bool = False
     deprecated: bool = False
     #: Why it cannot be counted here. `pmuctl list` hides an unsupported event, and shows any other
     #: reason beside it. An event that resolves with this set is not opened.
@@ -146,6 +148,8 @@ class ResolvedEvent(Event):
     cgroup: str | None = None
     #: Neighbouring events with the same number, on PMUs that merge, add up to one row.
     merge: int | None = None
+    #: The name and the terms that it was made from, to make it again on a device that returns.
+    origin: tuple[str | None, tuple[Term, ...]] = attrs.field(default=(None, ()), repr=False)
 
 
 class Term(NamedTuple):

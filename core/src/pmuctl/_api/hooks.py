@@ -41,12 +41,12 @@ class Hooks:
         raise NotImplementedError
 
     @hookspec
-    def list_events(self, pmu: Pmu, probe: bool) -> Iterable[Event | Metric]:
+    def list_events(self, pmu: Pmu, probe: bool, metrics_only: bool) -> Iterable[Event | Metric]:
         """Yield the PMU's events and metrics, in the same order each time. Required.
 
         Only when `probe` is true may the device be asked what it supports; set `missing` on what
         it lacks. `probe` is false while names are resolved, so yield then every name that could
-        exist.
+        exist. With `metrics_only`, events are ignored, so a long list of them may be left out.
         """
         raise NotImplementedError
 

@@ -30,6 +30,11 @@ class Scope(enum.Enum):
     #: For each of the PMU's own `cpus`, whatever the target.
     LISTED_CPUS = "listed_cpus"
 
+    @property
+    def per_cpu(self) -> bool:
+        """Whether batches are made per CPU or thread, across the plugin's PMUs."""
+        return self is Scope.EACH or self is Scope.LISTED_CPUS
+
 
 class Capability(enum.Enum):
     """The kernel's `PERF_PMU_CAP_*` flags."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -9,6 +10,10 @@ import attrs
 
 if TYPE_CHECKING:
     from resource import struct_rusage
+
+
+def _numbers(given: Iterable[int]) -> tuple[int, ...]:
+    return tuple(given)
 
 
 class MeasuredCommand(Protocol):
@@ -27,11 +32,11 @@ class Target:
     """What to measure: CPUs, or else whole processes and single threads."""
 
     #: The measured CPUs; empty when tasks are measured.
-    cpus: tuple[int, ...] = attrs.field(default=(), converter=tuple)
+    cpus: tuple[int, ...] = attrs.field(default=(), converter=_numbers)
     #: Processes measured with all their threads. A launched command is here unless `cpus` is set.
-    processes: tuple[int, ...] = attrs.field(default=(), converter=tuple)
+    processes: tuple[int, ...] = attrs.field(default=(), converter=_numbers)
     #: Threads measured alone.
-    threads: tuple[int, ...] = attrs.field(default=(), converter=tuple)
+    threads: tuple[int, ...] = attrs.field(default=(), converter=_numbers)
     #: The launched command, if any. Once it is reaped, procfs has nothing on it: use its `usage`.
     command: MeasuredCommand | None = None
     #: Whether tasks that the measured ones start are measured too.

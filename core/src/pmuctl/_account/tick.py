@@ -1,0 +1,89 @@
+"""The counts of one interval or of a whole run, column by column."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+from pmuctl._api.readings import Missing
+
+#: A counter's change or a gauge's reading, unscaled; a mean of runs may be fractional.
+#: None means that the row was not due at this tick, because of `every=`.
+Raw: TypeAlias = int | float | Missing | None
+
+IDLE = Missing("the target did not run on a CPU in this time")
+STARVED = Missing(
+    "it never got a turn on the hardware counters", "count fewer events at once, or for longer"
+)
+DISABLED = Missing("counting was disabled")
+RESET = Missing("the counter went down, so its source was reset")
+NO_BASELINE = Missing("there was no earlier reading to count from")
+CAUGHT_UP = Missing("this includes the time since its last good reading")
+UNSAFE_GAP = Missing("it was not read for so long that it may have wrapped unseen")
+
+
+class Tick:
+    __slots__ = (
+        "duration_ns",
+        "enabled",
+        "errors",
+        "lost",
+        "partial",
+        "ranges",
+        "raws",
+        "running",
+        "time_ns",
+    )
+
+    def __init__(
+        self,
+        time_ns: int,
+        duration_ns: int,
+        raws: list[Raw],
+        enabled: list[int],
+        running: list[int],
+        partial: dict[int, Missing],
+    ) -> None:
+        #: When it ended, from the start of the run.
+        self.time_ns = time_ns
+        #: For how long counting was on.
+        self.duration_ns = duration_ns
+        self.raws = raws
+        self.enabled = enabled
+        self.running = running
+        #: The rows whose number does not cover exactly this time, and why.
+        self.partial = partial
+        #: The rows with a stretch of this time that no later tick will make up for.
+        self.lost: dict[int, Missing] = {}
+        #: Over several ticks: each gauge's least, mean and greatest raw reading.
+        self.ranges: dict[int, tuple[float, float, float]] = {}
+        #: Over several runs: each row's standard error, relative to its mean.
+        self.errors: list[float] | None = None
+
+
+class Sums:
+    """A tick in the making, to which each batch's ledger adds."""
+
+    __slots__ = ("enabled", "idle", "lost", "missing", "raws", "running", "stretched")
+
+    def __init__(self, rows: int) -> None:
+        self.raws = [0] * rows
+        self.enabled = [0] * rows
+        self.running = [0] * rows
+        #: The rows with a counter that has no reading now. A later one may make up for it.
+        self.missing: dict[int, Missing] = {}
+        #: The rows with a stretch of time that will never be counted.
+        self.lost: dict[int, Missing] = {}
+        #: The rows whose change began before this interval.
+        self.stretched: dict[int, Missing] = {}
+        self.idle: set[int] = set()
+
+    def close(self, time_ns: int, duration_ns: int) -> Tick:
+        raws: list[Raw] = list(self.raws)
+        partial = self.stretched | self.lost | self.missing
+        if 0 in self.running:
+            for row, running in enumerate(self.running):
+                if not running:
+                    raws[row] = partial.pop(row, None) or (IDLE if row in self.idle else None)
+        tick = Tick(time_ns, duration_ns, raws, self.enabled, self.running, partial)
+        tick.lost = self.lost
+        return tick

@@ -1,0 +1,134 @@
+"""Adds intervals up to a run's total, and runs up to their mean."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from operator import add
+
+from pmuctl._account.rows import Row
+from pmuctl._account.tick import CAUGHT_UP, DISABLED, IDLE, Raw, Tick
+from pmuctl._api.readings import Missing
+
+
+class Totals:
+    """Works from finished ticks alone, so a recording gives the same total as its run did."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self._gauges = [number for number, row in enumerate(rows) if row.kind == "gauge"]
+        self._raws = [0] * len(rows)
+        self._enabled = [0] * len(rows)
+        self._running = [0] * len(rows)
+        self._time_ns = self._duration_ns = 0
+        #: Each gauge's last reading, and its least, sum, greatest and number of readings.
+        self._levels: dict[int, Raw] = {}
+        self._ranges: dict[int, list[float]] = {}
+        #: The rows with a gap that a later reading may still make up for, and those past that.
+        self._gaps: dict[int, Missing] = {}
+        self._lost: dict[int, Missing] = {}
+
+    def add(self, tick: Tick) -> None:
+        self._time_ns = tick.time_ns
+        if not tick.duration_ns:
+            return  # counting was disabled throughout
+        self._duration_ns += tick.duration_ns
+        self._enabled = list(map(add, self._enabled, tick.enabled))
+        self._running = list(map(add, self._running, tick.running))
+        if self._gaps or tick.partial or 0 in tick.running:
+            self._add_with_gaps(tick)
+        else:
+            self._raws = list(map(add, self._raws, tick.raws))
+        for row in self._gauges:
+            if (level := tick.raws[row]) is None:
+                continue
+            self._levels[row] = level
+            if isinstance(level, Missing):
+                continue
+            if (seen := self._ranges.get(row)) is None:
+                self._ranges[row] = [level, level, level, 1]
+                continue
+            if level < seen[0]:
+                seen[0] = level
+            elif level > seen[2]:
+                seen[2] = level
+            seen[1] += level
+            seen[3] += 1
+
+    def _add_with_gaps(self, tick: Tick) -> None:
+        for row, raw in enumerate(tick.raws):
+            if isinstance(raw, Missing):
+                why: Missing | None = None if raw == IDLE else raw
+            elif raw is None:
+                continue
+            else:
+                self._raws[row] += raw  # type: ignore[assignment]
+                why = tick.partial.get(row)
+            if row in tick.lost:
+                self._lost.setdefault(row, tick.lost[row])
+            if why is None or why == CAUGHT_UP:
+                self._gaps.pop(row, None)
+            else:
+                self._gaps[row] = why
+
+    def total(self) -> Tick:
+        raws: list[Raw] = list(self._raws)
+        partial = self._gaps | self._lost
+        for row, running in enumerate(self._running):
+            if not running:
+                why = self._gaps.get(row) or self._lost.get(row)
+                raws[row] = why or (IDLE if self._duration_ns else DISABLED)
+                partial.pop(row, None)
+        for row, level in self._levels.items():
+            raws[row] = level
+            if isinstance(level, Missing):
+                partial.pop(row, None)
+        tick = Tick(self._time_ns, self._duration_ns, raws, self._enabled, self._running, partial)
+        tick.ranges = {
+            row: (least, total / readings, greatest)
+            for row, (least, total, greatest, readings) in self._ranges.items()
+        }
+        return tick
+
+
+def mean_and_error(samples: Sequence[float]) -> tuple[float, float]:
+    """The mean, and its standard error."""
+    count = len(samples)
+    total = sum(samples)
+    mean = total // count if isinstance(total, int) and not total % count else total / count
+    if count < 2:
+        return mean, 0.0
+    squares = sum((sample - mean) ** 2 for sample in samples)
+    return mean, (squares / (count - 1) / count) ** 0.5
+
+
+def mean_of_runs(rows: Sequence[Row], runs: Sequence[Tick]) -> Tick:
+    """Each row's mean over the runs in which it was counted, with its relative error."""
+    raws: list[Raw] = []
+    errors: list[float] = []
+    partial = {row: why for run in runs for row, why in run.partial.items()}
+    for number, row in enumerate(rows):
+        values = [run.raws[number] for run in runs]
+        samples = [value for value in values if isinstance(value, (int, float))]
+        if not samples:
+            raws.append(values[-1])
+            errors.append(0.0)
+            continue
+        if len(samples) < len(runs):
+            partial[number] = Missing(f"it was counted in {len(samples)} of {len(runs)} runs")
+        mean, error = mean_and_error(samples)
+        shown = abs(mean * row.scale + row.offset)
+        raws.append(mean)
+        errors.append(error * abs(row.scale) / shown if shown else 0.0)
+
+    def mean_of(column: Sequence[int]) -> int:
+        return sum(column) // len(runs)
+
+    tick = Tick(
+        mean_of([run.time_ns for run in runs]),
+        mean_of([run.duration_ns for run in runs]),
+        raws,
+        [mean_of(column) for column in zip(*(run.enabled for run in runs), strict=True)],
+        [mean_of(column) for column in zip(*(run.running for run in runs), strict=True)],
+        partial,
+    )
+    tick.errors = errors
+    return tick

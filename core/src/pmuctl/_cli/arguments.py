@@ -1,0 +1,105 @@
+"""The argument parser that every command starts from, and the types of its values."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Callable
+from typing import NoReturn
+
+from pmuctl._api.errors import PmuctlError
+
+
+class UsageError(PmuctlError):
+    pass
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(message, f"see '{self.prog} --help'")
+
+
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    # A fixed width spares argparse its import of shutil, which it pays even without --help.
+    return argparse.RawDescriptionHelpFormatter(prog, width=96, max_help_position=32)
+
+
+def command_parser(name: str, description: str | None) -> Parser:
+    parser = Parser(f"pmuctl {name}", description=description, formatter_class=_formatter)
+    shared = parser.add_argument_group("options of every command")
+    shared.add_argument(
+        "-v", "--verbose", action="count", default=0, help="say more; show plugins' tracebacks"
+    )
+    shared.add_argument(
+        "--root", metavar="DIR", type=folder, help="find sys, proc and dev under DIR"
+    )
+    shared.add_argument(
+        "--device",
+        action="append",
+        default=[],
+        metavar="DRIVE",
+        help="leave out drives other than this: a serial, a block device or a file on it",
+    )
+    shared.add_argument(
+        "--plugin-file",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="also load this Python file as a plugin",
+    )
+    shared.add_argument(
+        "--read-timeout",
+        type=duration("s"),
+        default=2.0,
+        metavar="SECONDS",
+        help="how long a device may take to answer (2)",
+    )
+    return parser
+
+
+def folder(text: str) -> str:
+    if not os.path.isdir(text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a folder")
+    return os.path.abspath(text)
+
+
+def duration(bare_unit: str, *, zero: bool = False) -> Callable[[str], float]:
+    """A type for times, in seconds. A plain number is in `bare_unit`."""
+
+    def convert(text: str) -> float:
+        from pmuctl._parse.durations import parse_duration
+
+        try:
+            seconds = parse_duration(text, bare_unit)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+        if seconds < 0.001 and not (zero and seconds == 0):
+            raise argparse.ArgumentTypeError("it must be at least 1 ms")
+        return seconds
+
+    return convert
+
+
+def whole_number(least: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        digits = text.strip()
+        if not (digits.isdecimal() and len(digits) < 11 and least <= int(digits) < 1 << 31):
+            raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from {least} up")
+        return int(digits)
+
+    return convert
+
+
+def id_list(text: str) -> list[int]:
+    return [whole_number(1)(part) for part in text.split(",")]
+
+
+def cpu_list(text: str) -> tuple[int, ...]:
+    from pmuctl._api.host import parse_cpu_list
+
+    try:
+        if cpus := parse_cpu_list(text):
+            return cpus
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"'{text}' is not a list of CPUs such as 0-3,8")

@@ -1,0 +1,63 @@
+"""Show what event strings resolve to, without opening them."""
+
+from __future__ import annotations
+
+import argparse
+
+from pmuctl._api.events import ResolvedEvent
+from pmuctl._cli.output import show
+from pmuctl._render.text import printable, to_json
+from pmuctl._resolve.catalog import Catalog
+
+_FLAGS = ("exclude_user", "exclude_kernel", "exclude_hv", "pinned", "precise_ip")
+_RARER_FLAGS = ("exclude_idle", "exclude_host", "exclude_guest", "exclusive")
+_ALWAYS_SHOWN = ("pmu", "type", "config", "kind")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("events", nargs="+", metavar="EVENT", help="an event string, as for -e")
+    parser.add_argument("-j", "--json", action="store_true", help="one JSON object per event")
+    parser.add_argument(
+        "--no-merge", action="store_true", help="name each of the PMUs that add up to one row"
+    )
+
+
+def run(options: argparse.Namespace, catalog: Catalog) -> int:
+    events = catalog.resolve(*options.events, merge=not options.no_merge)
+    # An event of a plugin that failed has no type, and so nothing to explain.
+    records = [_record(event) for event in events if event.pmu.type >= 0]
+    show("".join(to_json(record) + "\n" if options.json else _text(record) for record in records))
+    return 0 if len(records) == len(events) else 1
+
+
+def _record(event: ResolvedEvent) -> dict[str, object]:
+    record: dict[str, object] = {
+        "name": event.label,
+        "pmu": event.pmu.name,
+        "type": event.type,
+        "config": event.config,
+        "config1": event.config1,
+        "config2": event.config2,
+        "bp_type": event.settings.get("bp_type", 0),
+        **{flag: int(getattr(event.modifiers, flag)) for flag in _FLAGS},
+        "unit": event.unit,
+        "scale": event.scale,
+        "kind": event.kind,
+        "offset": event.offset,
+        "config3": event.config3,
+        **{flag: int(getattr(event.modifiers, flag)) for flag in _RARER_FLAGS},
+        "every": event.every,
+        "reason": event.missing and str(event.missing),
+    }
+    return record | {key: value for key, value in event.settings.items() if key not in record}
+
+
+def _text(record: dict[str, object]) -> str:
+    lines = [str(record.pop("name"))]
+    for key, value in record.items():
+        if key in _ALWAYS_SHOWN or (value and (key, value) != ("scale", 1)):
+            in_hex = isinstance(value, int) and (key.startswith("config") or value > 0xFFFFFF)
+            lines.append(
+                f"  {key:<15}{value:#x}" if in_hex and key != "scale" else f"  {key:<15}{value}"
+            )
+    return "".join(printable(line) + "\n" for line in lines)

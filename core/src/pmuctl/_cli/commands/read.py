@@ -1,0 +1,108 @@
+"""Show present values and lifetime totals of device events.
+
+Without an EVENT, every device's supported events are read.
+"""
+
+from __future__ import annotations
+
+import argparse
+from contextlib import closing
+
+from pmuctl._account.rows import Row
+from pmuctl._account.scaling import scaler
+from pmuctl._account.tick import Raw
+from pmuctl._api.errors import NotCountedError
+from pmuctl._api.events import ResolvedEvent
+from pmuctl._api.pmu import Scope
+from pmuctl._api.readings import Missing
+from pmuctl._cli.arguments import UsageError
+from pmuctl._cli.output import UNICODE, say, show
+from pmuctl._read.present import everything_readable, open_present
+from pmuctl._render import numbers
+from pmuctl._render.notes import Notes
+from pmuctl._render.stat_human import shown_unit
+from pmuctl._render.text import printable, table, to_json
+from pmuctl._resolve.catalog import Catalog
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("events", nargs="*", metavar="EVENT", help="an event string, as for stat -e")
+    add("--plugin", action="append", default=[], metavar="NAME", help="only this plugin's")
+    add("-j", "--json", action="store_true", help="one JSON object per event")
+
+
+def run(options: argparse.Namespace, catalog: Catalog) -> int:
+    events = _named(options, catalog) if options.events else _all(options, catalog)
+    with closing(open_present(catalog, events)) as meter:
+        meter.start_from_zero()
+        readings = list(zip(meter.rows, meter.tick().raws, strict=True))
+    if options.json:
+        show("".join(to_json(_record(row, raw)) + "\n" for row, raw in readings))
+    else:
+        show(_text(readings, events))
+    missing = [(row.name, "", raw) for row, raw in readings if isinstance(raw, Missing)]
+    for line in Notes().news(missing):
+        say(line)
+    options.reasons_given.update(why.reason for _, _, why in missing)
+    return 0 if len(missing) < len(readings) else 1
+
+
+def _named(options: argparse.Namespace, catalog: Catalog) -> list[ResolvedEvent]:
+    if options.plugin:
+        catalog._registry.use_only(options.plugin)
+    return catalog.resolve(*options.events, merge=False)
+
+
+def _all(options: argparse.Namespace, catalog: Catalog) -> list[ResolvedEvent]:
+    scopes = (Scope.DEVICE, Scope.TARGET) if options.plugin else (Scope.DEVICE,)
+    pmus = catalog.pmus(*options.plugin)
+    if events := everything_readable(catalog, (pmu for pmu in pmus if pmu.scope in scopes)):
+        return events
+    if pmus and all(pmu.scope.per_cpu for pmu in pmus) and options.plugin:
+        raise UsageError(
+            "these events have no value outside a run", "count them with 'pmuctl stat'"
+        )
+    reasons = [str(pmu.absent) for pmu in pmus if pmu.absent and pmu.scope in scopes]
+    raise NotCountedError("there is no device to read", ". ".join(reasons) or None)
+
+
+def _record(row: Row, raw: Raw) -> dict[str, object]:
+    number = raw if isinstance(raw, int) else None
+    record: dict[str, object] = {
+        "pmu": row.pmu,
+        "event": row.event,
+        "value": None if number is None else scaler(row.scale, row.offset)(number),
+        "raw": number,
+        "unit": row.unit,
+        "kind": row.kind,
+        "labels": row.labels,
+        "reason": str(raw) if number is None else row.caveat,
+    }
+    if row.bit_names and number is not None:
+        record["flags"] = numbers.set_bits(number, row.bit_names)
+    return record
+
+
+def _text(readings: list[tuple[Row, Raw]], events: list[ResolvedEvent]) -> str:
+    by_pmu: dict[str, list[list[str]]] = {}
+    for (row, raw), event in zip(readings, events, strict=True):
+        remarks = list(event.aliases)
+        if isinstance(raw, int):
+            value = numbers.grouped(numbers.plain_formatter(row)(raw), ",")
+            if row.unit == "B" and raw * row.scale >= 10_000:
+                remarks.append(" ".join(numbers.readable(raw * row.scale, "B")))
+            remarks += [*numbers.set_bits(raw, row.bit_names), *filter(None, [row.caveat])]
+        else:
+            value = numbers.placeholder(raw) if isinstance(raw, Missing) else ""
+        labels = ", ".join(f"{key} {text}" for key, text in row.labels.items())
+        name = row.name.removeprefix(f"{row.pmu}/").removesuffix("/")
+        by_pmu.setdefault(f"{row.pmu} ({labels})" if labels else row.pmu, []).append(
+            [
+                f"  {name if '/' not in name else row.name}",
+                value,
+                shown_unit(row.unit, unicode=UNICODE),
+                f"# {'; '.join(remarks)}" if remarks else "",
+            ]
+        )
+    return "\n".join(f"{printable(title)}\n{table(rows, [1])}" for title, rows in by_pmu.items())

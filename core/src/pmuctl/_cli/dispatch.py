@@ -1,0 +1,161 @@
+"""Runs one command line."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+from typing import Any
+
+from pmuctl._api.errors import CommandError, NotCountedError, PluginError, PmuctlError
+from pmuctl._api.host import Host
+from pmuctl._cli.arguments import UsageError, command_parser
+from pmuctl._cli.output import OutputError, say, say_error, show
+from pmuctl._plugins.entries import COMMANDS, entry_points
+from pmuctl._plugins.plugin import FAULTS
+from pmuctl._plugins.registry import disabled_by
+from pmuctl._resolve.catalog import Catalog
+
+BUILT_IN = {
+    "stat": "count events over a command, a process or the system",
+    "list": "list events, metrics and PMUs",
+    "read": "show present values and lifetime totals of device events",
+    "explain": "show what event strings resolve to, without opening them",
+    "plugins": "show the installed plugins",
+}
+_WITH_VALUE = ("--root", "--device", "--plugin-file", "--read-timeout")
+#: The seconds that clean-up waits for a hung call, once the results are out.
+_HUNG_PATIENCE = 10
+
+
+def dispatch(arguments: list[str]) -> int:
+    options = argparse.Namespace(verbose=0)
+    try:
+        name, rest = _split(arguments)
+        if name is None:
+            show(_overview())
+            return 0 if arguments else 2
+        command = load_command(name)
+        parser = command_parser(name, command.__doc__)
+        command.add_arguments(parser)
+        try:
+            options = parser.parse_args(rest)
+        except SystemExit as ended:  # after --help
+            return int(ended.code or 0)
+        return _run(name, command, options)
+    except PmuctlError as error:
+        say_error(error, verbose=bool(options.verbose))
+        if isinstance(error, CommandError):
+            return error.status
+        return 1 if isinstance(error, (NotCountedError, OutputError)) else 2
+
+
+def _split(arguments: list[str]) -> tuple[str | None, list[str]]:
+    """The command's name, and its arguments with the shared options that came before it."""
+    at = 0
+    while at < len(arguments) and arguments[at].startswith("-"):
+        if arguments[at] in ("-h", "--help"):
+            return None, []
+        at += 2 if arguments[at] in _WITH_VALUE else 1
+    if arguments and at >= len(arguments):
+        raise UsageError("no command is named", "see 'pmuctl --help'")
+    if not arguments or arguments[at:] == ["help"]:
+        return None, []
+    if arguments[at] == "help":
+        return arguments[at + 1], ["--help"]
+    return arguments[at], arguments[:at] + arguments[at + 1 :]
+
+
+def plugin_commands() -> dict[str, Any]:
+    """The entry points of the commands that plugins add, less those of disabled plugins."""
+    points = entry_points(COMMANDS, "pmuctl.plugins")
+    off = {id(p.dist) for p in points if p.group != COMMANDS and disabled_by(p.name)}
+    return {
+        point.name: point
+        for point in points
+        if point.group == COMMANDS and id(point.dist) not in off and point.name not in BUILT_IN
+    }
+
+
+def load_command(name: str) -> Any:
+    if name in BUILT_IN:
+        return importlib.import_module(f"pmuctl._cli.commands.{name}")
+    added = plugin_commands()
+    if name not in added:
+        from pmuctl._resolve.suggestions import did_you_mean
+
+        hint = did_you_mean(name, [*BUILT_IN, *added])
+        raise UsageError(f"unknown command '{name}'", hint or "see 'pmuctl --help'")
+    return _Guarded(name, added[name])
+
+
+class _Guarded:
+    """A plugin's command, whose faults become errors that name its distribution."""
+
+    def __init__(self, name: str, point: Any) -> None:
+        self._about = f"the command {name} of {point.dist.name if point.dist else 'a plugin'}"
+        self._command = self._guard(point.load)
+        self.__doc__ = self._command.__doc__
+
+    def _guard(self, action: Any) -> Any:
+        try:
+            return action()
+        except (PmuctlError, BrokenPipeError):
+            raise
+        except FAULTS as cause:
+            raise PluginError(f"{self._about} failed: {type(cause).__name__}: {cause}") from cause
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        self._guard(lambda: self._command.add_arguments(parser))
+
+    def run(self, options: argparse.Namespace, catalog: Catalog) -> int:
+        return int(self._guard(lambda: int(self._command.run(options, catalog) or 0)))
+
+
+def _run(name: str, command: Any, options: argparse.Namespace) -> int:
+    catalog = Catalog(
+        Host.under(options.root) if options.root else None,
+        plugin_files=options.plugin_file,
+        devices=options.device,
+        read_timeout=options.read_timeout,
+    )
+    #: The reasons that the command has given itself, and how its own notes begin.
+    options.reasons_given, options.note_prefix = set(), ""
+    try:
+        return int(command.run(options, catalog))
+    finally:
+        catalog.close()
+        if hung := catalog._registry.hung():
+            if options.note_prefix is not None:
+                waiting = f"waiting up to {_HUNG_PATIENCE} s for {', '.join(hung)} to answer"
+                say(waiting, options.note_prefix)
+            catalog.close(_HUNG_PATIENCE)
+        _report_problems(catalog, options)
+
+
+def _report_problems(catalog: Catalog, options: argparse.Namespace) -> None:
+    from pmuctl._cli.output import say_traceback
+
+    for problem in catalog.problems:
+        if problem.reason not in options.reasons_given:
+            say(str(problem), options.note_prefix or "")
+        if options.verbose:
+            say_traceback(problem)
+
+
+def _overview() -> str:
+    commands = dict(BUILT_IN)
+    for name, point in plugin_commands().items():
+        try:
+            commands[name] = (_Guarded(name, point).__doc__ or "").strip().partition("\n")[0]
+        except PmuctlError as error:
+            commands[name] = str(error)
+    from pmuctl._render.text import table
+
+    rows = [
+        [f"  {name}", text[:1].lower() + text[1:].rstrip(".")] for name, text in commands.items()
+    ]
+    return (
+        "usage: pmuctl COMMAND [OPTIONS]\n\nperf stat for everything that has a counter.\n\n"
+        f"{table(rows)}\n'pmuctl COMMAND --help' shows a command's options; "
+        "'pmuctl --version' shows the version.\n"
+    )

@@ -1,0 +1,80 @@
+"""`--control`: another program switches counting on and off, by perf's protocol."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import stat
+
+from pmuctl._cli.arguments import UsageError
+from pmuctl._cli.output import say
+from pmuctl._read.meter import Meter
+from pmuctl._read.timeline import Timeline
+
+_LONGEST_ORDER = 4096
+
+
+class Control:
+    def __init__(self, spec: str) -> None:
+        kind, _, ends = spec.partition(":")
+        names = ends.split(",")
+        if kind not in ("fd", "fifo") or not all(names) or len(names) > 2:
+            raise UsageError(
+                f"--control: bad value '{spec}'", "write fd:CTL[,ACK] or fifo:CTL[,ACK]"
+            )
+        self._descriptors: list[int] = []
+        self._unread = b""
+        try:
+            for name in names:
+                self._descriptors.append(_open(kind, name))
+        except UsageError:
+            self.close()
+            raise
+
+    def attach(self, timeline: Timeline, meter: Meter) -> None:
+        orders = self._descriptors[0]
+
+        def obey() -> None:
+            try:
+                data = os.read(orders, _LONGEST_ORDER)
+            except BlockingIOError:
+                return
+            except OSError:
+                data = b""
+            if not data:
+                timeline.unwatch(orders)
+            *lines, self._unread = re.split(rb"[\n\0]", self._unread[-_LONGEST_ORDER:] + data)
+            if self._unread in (b"enable", b"disable", b"stop", b"ping"):  # sent without an end
+                lines, self._unread = [*lines, self._unread], b""
+            for line in filter(None, map(bytes.strip, lines)):
+                self._carry_out(line.decode(errors="replace"), timeline, meter)
+
+        timeline.watch(orders, obey)
+
+    def _carry_out(self, order: str, timeline: Timeline, meter: Meter) -> None:
+        actions = {"enable": meter.enable, "disable": meter.disable, "stop": timeline.stop}
+        if order in actions:
+            actions[order]()
+        elif order != "ping":
+            say(f"--control: ignored '{order:.40}'; use enable, disable, stop or ping", "# ")
+        for answers in self._descriptors[1:]:
+            with contextlib.suppress(OSError):  # nobody need be listening
+                os.write(answers, b"ack\n\0")
+
+    def close(self) -> None:
+        while self._descriptors:
+            os.close(self._descriptors.pop())
+
+
+def _open(kind: str, name: str) -> int:
+    try:
+        if kind == "fd":
+            return os.dup(int(name))
+        if not stat.S_ISFIFO(os.stat(name).st_mode):
+            raise UsageError(f"--control: '{name}' is not a FIFO", "make it with mkfifo")
+        # Holding both ends means that a writer's leaving is no end of file.
+        return os.open(name, os.O_RDWR | os.O_NONBLOCK)
+    except (OSError, ValueError, OverflowError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "not a descriptor"
+        raise UsageError(f"--control: cannot use '{name}': {cause}") from None

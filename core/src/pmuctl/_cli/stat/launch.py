@@ -1,0 +1,79 @@
+"""Starts commands as they would run without pmuctl, while pmuctl gives itself more room."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import resource
+import signal
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from pmuctl._cli.arguments import UsageError
+from pmuctl._open.command import Command, original_environment
+
+if TYPE_CHECKING:
+    from pwd import struct_passwd
+
+    from typing_extensions import Self
+
+
+class Launcher:
+    """While entered, our descriptor limit is as high as it may go; a command's is as it was."""
+
+    def __init__(self, user: str | None = None) -> None:
+        self._user = _find_user(user) if user else None
+        self._environment = original_environment()
+
+    def __enter__(self) -> Self:
+        self._limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (self._limits[1], self._limits[1]))
+        # With SIGCHLD ignored, the kernel would reap the command and keep its status.
+        self._on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._restore()
+
+    def _restore(self) -> None:
+        resource.setrlimit(resource.RLIMIT_NOFILE, self._limits)
+        signal.signal(signal.SIGCHLD, self._on_child)
+
+    def hold(self, argv: Sequence[str]) -> Command:
+        """The command to measure, forked and waiting."""
+        user = self._user
+        if user is None:
+            return Command(argv, environment=self._environment, prepare=self._restore)
+        groups = os.getgrouplist(user.pw_name, user.pw_gid)
+
+        def become_user() -> None:
+            self._restore()
+            if os.geteuid() == 0:
+                os.setgroups(groups)
+                os.setgid(user.pw_gid)
+                os.setuid(user.pw_uid)
+
+        theirs = {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
+        environment = self._environment | {k.encode(): os.fsencode(v) for k, v in theirs.items()}
+        return Command(argv, environment=environment, prepare=become_user)
+
+    def hold_shell(self, script: str) -> Command:
+        """A `--pre` or `--post` command. It keeps our privileges, as dropping caches needs."""
+        argv = ["/bin/sh", "-c", script]
+        return Command(argv, environment=self._environment, prepare=self._restore)
+
+
+def _find_user(name: str) -> struct_passwd:
+    import pwd
+
+    try:
+        try:
+            user = pwd.getpwnam(name)
+        except KeyError:
+            user = pwd.getpwuid(int(name))
+    except (KeyError, ValueError, OverflowError):
+        raise UsageError(f"--run-as: there is no user '{name}'") from None
+    if os.geteuid() not in (0, user.pw_uid):
+        raise UsageError("--run-as needs root", "run pmuctl under sudo")
+    return user

@@ -1,0 +1,244 @@
+"""The options of `stat`, which are perf's, and the checks between them."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+from pmuctl._cli.arguments import UsageError, cpu_list, duration, id_list, whole_number
+from pmuctl._cli.output import UNICODE
+from pmuctl._render.style import Style
+
+#: perf's options that pmuctl lacks, and what to use in their place.
+_LACKING = {
+    "-T": None,
+    "--transaction": None,
+    "-b": None,
+    "--bpf-prog": None,
+    "--bpf-counters": "leave it out: the counts are the same",
+    "--bpf-attr-map": None,
+    "--affinity": None,
+    "--no-affinity": None,
+    "--cputype": "name the PMU, as in cpu_core/cycles/",
+    "--pmu-filter": "name the PMU, as in cpu_core/cycles/",
+    "--for-each-cgroup": "repeat -e and -G for each cgroup",
+    "--hybrid-merge": None,
+    "--interval-clear": "use 'pmuctl top'",
+    "--iostat": None,
+    "--metric-no-group": "leave it out: a metric's events are never grouped",
+    "--metric-no-merge": None,
+    "--metric-no-threshold": None,
+    "--per-cache": "use --per-die or --per-core",
+    "--per-cluster": "use --per-die or --per-core",
+    "--percore-show-thread": "use --per-core",
+    "--pfm-events": "give the names to -e",
+    "--record-tpebs": None,
+    "--tpebs-mode": None,
+    "--smi-cost": None,
+    "--table": None,
+    "--td-level": None,
+    "--topdown": "load the processor's metrics with --metrics-file",
+}
+
+
+class _InOrder(argparse.Action):
+    """`--filter` and `-G` apply to the events before them, so the three share one list."""
+
+    def __call__(self, parser: Any, options: Any, value: Any, flag: str | None = None) -> None:
+        options.selectors = options.selectors or []
+        options.selectors.append((self.const, value))
+
+
+class _Lacking(argparse.Action):
+    def __call__(self, parser: Any, options: Any, value: Any, flag: str | None = None) -> None:
+        raise UsageError(f"perf's option {flag} is not supported", _LACKING.get(flag or ""))
+
+
+def _delay(text: str) -> float:
+    return -1.0 if text.strip() == "-1" else duration("ms", zero=True)(text)
+
+
+def _separator(text: str) -> str:
+    if not text or "\n" in text:
+        raise argparse.ArgumentTypeError("it must not be empty, or hold a new line")
+    return text.replace("\\t", "\t")
+
+
+def add_expression_arguments(group: Any) -> None:
+    add, repeatable = group.add_argument, {"action": "append", "default": []}
+    add(
+        "-M",
+        "--metrics",
+        metavar="METRIC",
+        help="a metric, a group, or name=expression",
+        **repeatable,
+    )
+    add("--metrics-file", metavar="FILE", help="load metrics in perf's JSON format", **repeatable)
+    add(
+        "--assert", dest="rules", metavar="EXPR", help="exit with 3 unless this holds", **repeatable
+    )
+
+
+def add_format_arguments(group: Any) -> None:
+    add = group.add_argument
+    add("-x", "--field-separator", type=_separator, metavar="SEP", help="CSV, with this separator")
+    add("-j", "--json-output", "--json", action="store_true", help="one JSON object per row")
+    add("--metric-only", action="store_true", help="only the metrics, a column each")
+    add("--summary", action="store_true", help="with -I, also the totals")
+    add("--no-csv-summary", action="store_true", help="begin no CSV row with 'summary'")
+    add("--hide-zero-events", action="store_true", help="leave out rows that are 0")
+    add("-B", "--big-num", action="store_true", default=None, help="group thousands")
+    add("--no-big-num", dest="big_num", action="store_false", help="do not group thousands")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "pmuctl stat [OPTIONS] [--] [COMMAND...]"
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    parser.add_argument(
+        *_LACKING, action=_Lacking, nargs="?", dest="lacking", help=argparse.SUPPRESS
+    )
+
+    what = parser.add_argument_group("what to count")
+    add = what.add_argument
+    in_order: dict[str, Any] = {"action": _InOrder, "dest": "selectors"}
+    add(
+        "-e",
+        "--event",
+        const="event",
+        metavar="EVENTS",
+        help="events; see 'pmuctl list'",
+        **in_order,
+    )
+    add("--filter", const="filter", metavar="FILTER", help="filter the event before it", **in_order)
+    add_expression_arguments(what)
+    add("-d", "--detailed", action="count", default=0, help="add cache figures; up to -ddd")
+    add("-n", "--null", action="store_true", help="count no default events")
+    add("--all-user", action="store_true", help="count kernel events in user space only")
+    add("--all-kernel", action="store_true", help="count kernel events in the kernel only")
+    add("--scale", action="store_true", default=True, help=argparse.SUPPRESS)
+    add("--no-scale", dest="scale", action="store_false", help="do not scale multiplexed counts")
+
+    add = parser.add_argument_group("where").add_argument
+    add(
+        "-a",
+        "--all-cpus",
+        action="store_true",
+        help="the whole system (the default without a command)",
+    )
+    add("-C", "--cpu", type=cpu_list, metavar="CPUS", help="these CPUs, such as 0-3,8")
+    add("-p", "--pid", type=id_list, action="extend", default=[], help="these processes")
+    add("-t", "--tid", type=id_list, action="extend", default=[], help="these threads")
+    add(
+        "-G",
+        "--cgroup",
+        const="cgroup",
+        metavar="NAMES",
+        help="cgroups for the events before it",
+        **in_order,
+    )
+    add("-i", "--no-inherit", action="store_true", help="do not count tasks that the target starts")
+    add("--run-as", metavar="USER", help="run the command as this user")
+
+    add = parser.add_argument_group("when (times are in ms, or as in 2s and 5m)").add_argument
+    add(
+        "-I",
+        "--interval-print",
+        dest="interval",
+        type=duration("ms", zero=True),
+        metavar="MS",
+        help="print counts this often",
+    )
+    add("--interval-count", type=whole_number(0), metavar="N", help="stop after N intervals")
+    add("--timeout", type=duration("ms"), metavar="MS", help="stop after this long")
+    add(
+        "-D",
+        "--delay",
+        type=_delay,
+        default=0,
+        metavar="MS",
+        help="start late; -1: only on --control",
+    )
+    add(
+        "--control",
+        metavar="SPEC",
+        help="obey enable and disable on fd:CTL[,ACK] or fifo:CTL[,ACK]",
+    )
+    add(
+        "-r",
+        "--repeat",
+        type=whole_number(0),
+        default=1,
+        metavar="N",
+        help="the mean of N runs; 0: for ever",
+    )
+    add("--pre", metavar="COMMAND", help="a shell command to run before each run")
+    add("--post", metavar="COMMAND", help="a shell command to run after each run")
+    add("-S", "--sync", action="store_true", help="write caches to disk before each run")
+
+    apart = parser.add_argument_group("rows").add_mutually_exclusive_group().add_argument
+    each: dict[str, Any] = {"dest": "aggregation", "action": "store_const", "default": "global"}
+    apart("-A", "--no-aggr", const="cpu", help="a row for each CPU", **each)
+    for place in ("socket", "die", "core", "node", "thread"):
+        apart(f"--per-{place}", const=place, help=f"a row for each {place}", **each)
+
+    output = parser.add_argument_group("output (to standard error)")
+    add_format_arguments(output)
+    add = output.add_argument
+    add("--no-merge", action="store_true", help="a row for each PMU that a name matches")
+    add("-o", "--output", metavar="FILE", help="write to FILE")
+    add("--append", action="store_true", help="append to FILE")
+    add("--log-fd", type=whole_number(0), metavar="FD", help="write to this descriptor")
+    add("-q", "--quiet", action="store_true", help="print no counts and no notes")
+
+
+def refuse(conflicts: Sequence[tuple[object, str]]) -> None:
+    for holds, message in conflicts:
+        if holds:
+            raise UsageError(message)
+
+
+def check(options: argparse.Namespace) -> None:
+    """Tidies the options, and raises `UsageError` for those that conflict."""
+    if options.command[:1] == ["--"]:
+        del options.command[0]
+    options.selectors = options.selectors or []
+    refuse(
+        [
+            (
+                options.timeout and options.interval,
+                "--timeout and -I conflict; use --interval-count",
+            ),
+            (options.interval_count and not options.interval, "--interval-count needs -I"),
+            (options.all_user and options.all_kernel, "--all-user and --all-kernel conflict"),
+            (options.output and options.log_fd is not None, "-o and --log-fd conflict"),
+            (options.run_as and not options.command, "--run-as needs a command"),
+            (
+                options.repeat != 1
+                and not (options.command or options.timeout or options.interval_count),
+                "-r needs a command, or --timeout",
+            ),
+        ]
+    )
+
+
+def format_style(options: argparse.Namespace) -> Style:
+    """The style that `add_format_arguments`' options ask for."""
+    refuse(
+        [
+            (options.field_separator and options.json_output, "-x and -j conflict; choose one"),
+            (
+                options.field_separator and options.big_num,
+                "-B and -x conflict: CSV groups no digits",
+            ),
+        ]
+    )
+    return Style(
+        form="json" if options.json_output else "csv" if options.field_separator else "human",
+        separator=options.field_separator or ",",
+        metric_only=options.metric_only,
+        hide_zero=options.hide_zero_events,
+        summary_column=options.summary and not options.no_csv_summary,
+        big_numbers=options.big_num,
+        unicode=UNICODE,
+    )

@@ -1,0 +1,134 @@
+"""What is known of a plugin before it is imported."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any
+
+from pmuctl._api.errors import PluginError
+
+if TYPE_CHECKING:
+    from importlib_metadata import EntryPoint
+
+PLUGINS = "pmuctl.plugins"
+COMMANDS = "pmuctl.commands"
+#: The entry points' names in these groups are globs, and their values equal the plugin's own.
+BARE_NAMES = "pmuctl.names"
+PMU_NAMES = "pmuctl.pmus"
+
+_WILDCARD = re.compile(r"[*?\[]")
+
+
+def is_glob(text: str) -> bool:
+    return _WILDCARD.search(text) is not None
+
+
+def _could_match(glob: str, name: str) -> bool:
+    """Whether `name`, which may itself be a glob, could mean something that `glob` covers."""
+    if not is_glob(name):
+        return fnmatchcase(name, glob)
+    ours, theirs = _WILDCARD.split(glob)[0], _WILDCARD.split(name)[0]
+    return ours.startswith(theirs) or (is_glob(glob) and theirs.startswith(ours))
+
+
+class Entry:
+    """A plugin's name, origin and declarations, and the way to import it.
+
+    `source` is its distribution, or words for where it comes from.
+    """
+
+    def __init__(self, name: str, load: Callable[[], object], source: Any = "this program") -> None:
+        self.name = name
+        self.load = load
+        self.bare_names: list[str] = []
+        self.pmu_names: list[str] = []
+        self._source = source
+
+    @property
+    def distribution(self) -> str:
+        return self._source if isinstance(self._source, str) else self._metadata("Name")
+
+    @property
+    def version(self) -> str:
+        return "" if isinstance(self._source, str) else self._metadata("Version")
+
+    def _metadata(self, key: str) -> str:
+        try:
+            metadata = self._source.metadata
+            return str(metadata[key]) if metadata else "unknown"
+        except Exception:  # a damaged installation must still be reportable
+            return "unknown"
+
+    def declares_name(self, name: str) -> bool:
+        return any(_could_match(glob.lower(), name.lower()) for glob in self.bare_names)
+
+    def may_know_name(self, name: str) -> bool:
+        return not self.bare_names or self.declares_name(name)
+
+    def prefixes_pmu(self, name: str) -> bool:
+        return _could_match(
+            f"{self.name.lower().replace('-', '_')}*", name.lower().replace("-", "_")
+        )
+
+    def declares_pmu(self, name: str) -> bool:
+        return any(_could_match(glob, name) for glob in self.pmu_names)
+
+
+def entry_points(*groups: str) -> list[EntryPoint]:
+    """The installed entry points of `groups`. A distribution with damaged metadata has none."""
+    from importlib_metadata import distributions
+
+    found: list[EntryPoint] = []
+    seen = set()
+    for distribution in distributions():
+        try:
+            # Parsing every distribution's entry points would cost more than looking for ours.
+            if "[pmuctl." not in (distribution.read_text("entry_points.txt") or ""):
+                continue
+            points = [point for point in distribution.entry_points if point.group in groups]
+            # The folder's name spares a parse of the metadata.
+            name = getattr(distribution, "_normalized_name", None) or distribution.name
+        except Exception:
+            continue
+        if name not in seen:  # the first on sys.path hides the others
+            seen.add(name)
+            found += points
+    return found
+
+
+def installed_entries() -> list[Entry]:
+    points = entry_points(PLUGINS, BARE_NAMES, PMU_NAMES)
+    entries = []
+    by_object = {}
+    for point in points:
+        if point.group == PLUGINS:
+            entries.append(Entry(point.name, point.load, point.dist or "unknown"))
+            by_object[id(point.dist), point.value] = entries[-1]
+    for point in points:
+        if point.group != PLUGINS and (entry := by_object.get((id(point.dist), point.value))):
+            (entry.bare_names if point.group == BARE_NAMES else entry.pmu_names).append(point.name)
+    return entries
+
+
+def file_entry(path: str | os.PathLike[str]) -> Entry:
+    """A plugin in a single file, named for the file less any `pmuctl_` prefix."""
+    location = os.fspath(path)
+    if not os.path.isfile(location):
+        raise PluginError(f"the plugin file '{location}' does not exist or is not a file")
+    name = os.path.splitext(os.path.basename(location))[0].removeprefix("pmuctl_")
+
+    def load() -> object:
+        import types
+
+        module = types.ModuleType(f"_pmuctl_file_{name}")
+        module.__file__ = location
+        sys.modules[module.__name__] = module  # dataclasses look their module up
+        with open(location, "rb") as source:
+            exec(compile(source.read(), location, "exec", dont_inherit=True), vars(module))
+        return module
+
+    return Entry(name, load, location)

@@ -1,0 +1,105 @@
+"""Numbers as text, for programs and for people."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from pmuctl._account.rows import Row
+from pmuctl._account.scaling import is_whole, scaler
+from pmuctl._api.readings import Missing
+
+_PREFIXES = ("", "k", "M", "G", "T", "P", "E")
+_SMALL_SECONDS = ("s", "ms", "us", "ns")
+_PREFIXED_UNITS = ("B", "B/s", "Hz", "J", "W")
+
+
+def placeholder(missing: Missing) -> str:
+    return "<not supported>" if missing.unsupported else "<not counted>"
+
+
+def seconds(nanoseconds: int) -> str:
+    return f"{nanoseconds // 1_000_000_000}.{nanoseconds % 1_000_000_000:09d}"
+
+
+def share(enabled: int, running: int) -> str:
+    """The percentage of its time for which a counter was on the hardware."""
+    return f"{100 * running / enabled:.2f}" if running < enabled else "100.00"
+
+
+def precise(value: float, least_decimals: int = 2) -> str:
+    """With at least `least_decimals`, and as many more as hold six digits or its millionths."""
+    decimals = (
+        6 if abs(value) >= 0.1 or not value else min(5 - math.floor(math.log10(abs(value))), 30)
+    )
+    whole, _, fraction = f"{value:.{decimals}f}".partition(".")
+    return f"{whole}.{fraction.rstrip('0').ljust(least_decimals, '0')}"
+
+
+def plain_formatter(row: Row) -> Callable[[float], str]:
+    """Raw value to text: whole, or with two decimals as in perf. A device's keeps every digit."""
+    value = scaler(row.scale, row.offset)
+    if (row.scale, row.offset) == (1, 0):
+        return lambda raw: str(raw if type(raw) is int else round(raw))
+    if is_whole(row.scale, row.offset):
+        return lambda raw: str(round(value(raw)))
+    if row.per_cpu:
+        return lambda raw: f"{value(raw):.2f}"
+    return lambda raw: exact(value(raw)) if type(raw) is int else precise(value(raw))
+
+
+def exact(value: float) -> str:
+    """The shortest text that gives `value` back, with at least two decimals and no exponent."""
+    text = repr(value)
+    if "e" in text:
+        return precise(value)
+    return text + "0" if text[-2] == "." else text
+
+
+def json_formatter(row: Row) -> Callable[[float], str]:
+    """Raw value to perf's six decimals. Whole numbers stay exact at any size."""
+    value = scaler(row.scale, row.offset)
+
+    def to_text(raw: float) -> str:
+        number = value(raw)
+        if type(number) is int:
+            return f"{number}.000000"
+        return f"{number:.6f}" if row.per_cpu or abs(number) >= 0.1 else precise(number, 6)
+
+    return to_text
+
+
+def grouped(text: str, separator: str, point: str = ".") -> str:
+    """A number's text with its thousands marked."""
+    whole, dot, fraction = text.partition(".")
+    if separator and len(whole) > 3:
+        whole = f"{int(whole):,}".replace(",", separator)
+    return whole + (point + fraction if dot else "")
+
+
+def readable(value: float, unit: str) -> tuple[str, str]:
+    """Three or four digits and a unit to match: 51200000 B is 51.2 MB."""
+    step = 0
+    if unit in _PREFIXED_UNITS:
+        while abs(value) >= 999.5 and step < len(_PREFIXES) - 1:
+            value, step = value / 1000, step + 1
+        unit = _PREFIXES[step] + unit
+    elif unit == "s":
+        while 0 < abs(value) < 1 and step < len(_SMALL_SECONDS) - 1:
+            value, step = value * 1000, step + 1
+        unit = _SMALL_SECONDS[step]
+    if value == int(value) or abs(value) >= 1000:
+        return f"{value:.0f}", unit
+    if abs(value) < 0.1:
+        return precise(float(f"{value:.3g}")), unit
+    return f"{value:.{1 if abs(value) >= 100 or (step and abs(value) >= 10) else 2}f}", unit
+
+
+def set_bits(raw: float, names: Sequence[str]) -> list[str]:
+    """The words for the bits that are set in a gauge."""
+    bits = int(raw) if names and raw > 0 else 0
+    return [
+        names[bit] if bit < len(names) and names[bit] else f"bit {bit}"
+        for bit in range(bits.bit_length())
+        if bits >> bit & 1
+    ]

@@ -1,0 +1,88 @@
+"""`stat -x`: perf's fields, in perf's order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from pmuctl._account.rows import Row
+from pmuctl._account.tick import Tick
+from pmuctl._api.readings import Missing
+from pmuctl._derive.sheet import Sheet
+from pmuctl._render import numbers
+from pmuctl._render.style import COUNTED_PLACES, Footer, Printer, Style, metric_unit
+from pmuctl._render.text import csv_field
+
+if TYPE_CHECKING:
+    from pmuctl._derive.figures import Figure, Outcome
+
+
+def place_fields(row: Row, style: Style) -> list[str]:
+    fields = [] if style.aggregation == "global" else [csv_field(row.place, style.separator)]
+    return [*fields, str(row.counters)] if style.aggregation in COUNTED_PLACES else fields
+
+
+class CsvPrinter(Printer):
+    def __init__(self, sheet: Sheet, style: Style) -> None:
+        super().__init__(sheet, style)
+        self._parts = [(*self._around(row), numbers.plain_formatter(row)) for row in self.rows]
+
+    def _around(self, row: Row) -> tuple[str, str]:
+        """The fields before the value, and those between it and the times."""
+        separator = self.style.separator
+        after = [row.unit, row.name, *([row.cgroup] if self.style.cgroups else [])]
+        return (
+            "".join(field + separator for field in place_fields(row, self.style)),
+            "".join(separator + csv_field(field, separator) for field in after) + separator,
+        )
+
+    def interval(self, tick: Tick, outcomes: Sequence[Outcome]) -> str:
+        return self._lines(numbers.seconds(tick.time_ns) + self.style.separator, tick, outcomes)
+
+    def total(self, tick: Tick, outcomes: Sequence[Outcome], footer: Footer) -> str:
+        stamp = f"summary{self.style.separator}" if self.style.summary_column else ""
+        return self._lines(stamp, tick, outcomes)
+
+    def _lines(self, stamp: str, tick: Tick, outcomes: Sequence[Outcome]) -> str:
+        separator, repeats, parts = self.style.separator, self.style.repeats, self._parts
+        raws, enabled, running = tick.raws, tick.enabled, tick.running
+        special = self.beside.keys() | tick.ranges.keys() if self.style.intervals else self.beside
+        lines = []
+        times, times_of = "", (-1, -1)
+        for number in self.visible(tick):
+            raw = raws[number]
+            if raw is None:
+                continue
+            before, after, to_text = parts[number]
+            value = numbers.placeholder(raw) if isinstance(raw, Missing) else to_text(raw)
+            if repeats:
+                after += f"{tick.errors[number] if tick.errors else 0:.2%}{separator}"
+            # Neighbours were mostly read together, and then share their times.
+            if running[number] != times_of[1] or enabled[number] != times_of[0]:
+                times_of = enabled[number], running[number]
+                times = f"{times_of[1]}{separator}{numbers.share(*times_of)}{separator}"
+            figure = self._beside(number, tick, outcomes) if number in special else separator
+            lines.append(f"{stamp}{before}{value}{after}{times}{figure}\n")
+        for own, outcome in self.own_rows(outcomes):
+            before, after = self._around(own.row)
+            value = _number(outcome) or numbers.placeholder(outcome.value)  # type: ignore[arg-type]
+            times = separator.join([""] * repeats + [str(tick.duration_ns), "100.00", ""])
+            lines.append(f"{stamp}{before}{value}{after}{times}{self._figure(own, outcome)}\n")
+        return "".join(lines)
+
+    def _beside(self, number: int, tick: Tick, outcomes: Sequence[Outcome]) -> str:
+        if number in self.beside:
+            return self._figure(self.figures[self.beside[number]], outcomes[self.beside[number]])
+        least, mean, greatest = map(self._parts[number][2], tick.ranges[number])
+        words = csv_field(f"mean  min={least} max={greatest}", self.style.separator)
+        return f"{mean}{self.style.separator}{words}"
+
+    def _figure(self, figure: Figure, outcome: Outcome) -> str:
+        unit = metric_unit(figure) + (
+            f" ({figure.formula.source})" if figure.formula.source else ""
+        )
+        return f"{_number(outcome)}{self.style.separator}{csv_field(unit, self.style.separator)}"
+
+
+def _number(outcome: Outcome) -> str:
+    return numbers.precise(outcome.value) if isinstance(outcome.value, float) else ""

@@ -1,0 +1,56 @@
+"""Keeps text from users and devices as text, in each output format."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+
+def printable(text: str) -> str:
+    """Spells out control characters and bytes that are not UTF-8, so they cannot act."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else _escaped(ord(letter)) for letter in text)
+
+
+def _escaped(code: int) -> str:
+    if 0xDC80 <= code <= 0xDCFF:  # Python's stand-in for an undecodable byte
+        code -= 0xDC00
+    return f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}"
+
+
+def csv_field(text: str, separator: str) -> str:
+    """Unquoted as in perf, unless that would break the row."""
+    text = printable(text)
+    if separator in text or '"' in text:
+        return '"' + text.replace('"', '""') + '"'
+    return text
+
+
+def well_formed(value: object) -> object:
+    """Replaces what UTF-8 cannot hold, which strict JSON readers refuse."""
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if isinstance(value, (list, tuple)):
+        return [well_formed(item) for item in value]
+    if hasattr(value, "items"):
+        return {well_formed(key): well_formed(item) for key, item in value.items()}
+    return value
+
+
+def to_json(value: object) -> str:
+    return json.dumps(well_formed(value))
+
+
+def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> str:
+    """Aligned columns; those numbered in `right` are aligned to the right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "".join(
+        "  ".join(
+            cell.rjust(width) if number in right else cell.ljust(width)
+            for number, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        + "\n"
+        for row in cells
+    )

@@ -1,0 +1,143 @@
+"""Everything that can be counted on a host."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import attrs
+
+from pmuctl._api.errors import EventError, PluginError
+from pmuctl._api.events import Event, Metric, ResolvedEvent
+from pmuctl._api.host import Host
+from pmuctl._api.pmu import Pmu
+from pmuctl._api.readings import Missing
+from pmuctl._plugins.entries import Entry, file_entry, installed_entries
+from pmuctl._plugins.registry import Registry
+from pmuctl._resolve.events import event_fields, resolve_text
+from pmuctl._resolve.lookup import Lookup
+from pmuctl._resolve.search import Search
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+DEFAULT_READ_TIMEOUT = 2.0
+
+
+class Catalog:
+    """The plugins, their PMUs and their events. A plugin is imported when it is first needed.
+
+    `plugins` maps names to modules, classes or objects to use instead of the installed plugins;
+    `plugin_files` adds single files. `devices` narrows the PMUs of drives to those named by
+    serial, block device or file. `read_timeout` is the seconds allowed to any call that may block.
+    Close it, or use `with`. It is for one thread at a time.
+    """
+
+    def __init__(
+        self,
+        host: Host | None = None,
+        *,
+        plugins: Mapping[str, object] | None = None,
+        plugin_files: Iterable[str | os.PathLike[str]] = (),
+        devices: Sequence[str] = (),
+        read_timeout: float = DEFAULT_READ_TIMEOUT,
+    ) -> None:
+        self.host = host or Host.from_environment()
+        self.read_timeout = read_timeout
+        self._wanted: Callable[[Pmu], bool] = lambda pmu: True
+        given = [
+            Entry(name, functools.partial(lambda found: found, plugin))
+            for name, plugin in (plugins or {}).items()
+        ]
+        given += map(file_entry, plugin_files)
+        self._registry = Registry(self.host, installed_entries() if plugins is None else (), given)
+        self._lookup = Lookup(self._registry)
+        self._search = Search(self._registry, self._lookup, self._wanted)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self, patience: float = 0) -> None:
+        """Releases every PMU. One whose call hangs is released when that returns, which this
+        waits for at most `patience` seconds."""
+        self._registry.close(patience)
+
+    @property
+    def problems(self) -> list[PluginError]:
+        """The faults so far of plugins that were needed. Each cost only its plugin's rows."""
+        return list(self._registry.problems.values())
+
+    def pmus(self, *plugins: str) -> list[Pmu]:
+        """The PMUs of the named plugins, or of all. Absent ones are included."""
+        registry = self._registry
+        chosen = [registry.named(name) for name in dict.fromkeys(plugins)]
+        pmus: list[Pmu] = []
+        for plugin in chosen or registry.plugins.values():
+            pmus += filter(self._wanted, registry.pmus(plugin))
+            if plugin.error is not None:
+                registry.report(plugin.error)
+        return pmus
+
+    def resolve(self, *events: str, merge: bool = True) -> list[ResolvedEvent]:
+        """What event strings, as given to `-e`, mean here. Nothing is opened.
+
+        Without `merge`, PMUs that would add up to one row get a row each. Raises `EventError`.
+        """
+        return [event for text in events for event in resolve_text(self._search, text, merge=merge)]
+
+    def offers(self, pmus: Iterable[Pmu], *, probe: bool = True) -> dict[Pmu, list[Event | Metric]]:
+        """Each PMU's events and metrics. With `probe`, devices are asked what they support."""
+        registry = self._registry
+        pmus = list(pmus)
+        answers: dict[Pmu, list[Event | Metric]] = {}
+
+        def ask(pmu: Pmu) -> None:
+            try:
+                answers[pmu] = registry.plugins[pmu.plugin].list_events(pmu, probe=True)
+            except PluginError as fault:
+                registry.report(fault)
+                answers[pmu] = []
+
+        if probe:
+            jobs = [(registry.lane(p), functools.partial(ask, p)) for p in pmus if p.may_block]
+            registry.workers.run(jobs, self.read_timeout)
+            for pmu in pmus:
+                if not pmu.may_block:
+                    ask(pmu)
+
+        offered: dict[Pmu, list[Event | Metric]] = {}
+        for pmu in pmus:
+            items = answers.get(pmu)
+            missing = pmu.absent
+            if items is None:
+                missing = missing or (self._no_answer(pmu) if probe else None)
+                try:
+                    items = self._lookup.listed(pmu)
+                except PluginError as fault:
+                    registry.report(fault)
+                    items = []
+            offered[pmu] = [attrs.evolve(i, missing=missing) for i in items] if missing else items
+        return offered
+
+    def _no_answer(self, pmu: Pmu) -> Missing:
+        return Missing(
+            f"{pmu.name} did not answer within {self.read_timeout:g} s",
+            "check the device, or raise --read-timeout",
+        )
+
+    def _move(self, event: ResolvedEvent, pmu: Pmu) -> ResolvedEvent:
+        """The same event on a device that has returned as `pmu`."""
+        name, terms = event.origin
+        try:
+            found: list[Event | None] = [None] if name is None else [*self._lookup.find(pmu, name)]
+            if len(found) != 1:
+                raise EventError(f"{pmu.name} returned without this event")
+            made = self._lookup.configure(pmu, found[0], terms)
+        except (EventError, PluginError) as error:
+            return attrs.evolve(event, pmu=pmu, missing=Missing(error.reason))
+        return attrs.evolve(event, **event_fields(pmu, made), pmu=pmu)

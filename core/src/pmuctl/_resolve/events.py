@@ -1,0 +1,158 @@
+"""Turns an event string into resolved events, each with the name of its row."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from typing import Any
+
+import attrs
+
+from pmuctl._api.errors import EventError, PmuctlError
+from pmuctl._api.events import Event, ResolvedEvent, Term
+from pmuctl._api.pmu import Pmu, Scope
+from pmuctl._api.readings import Missing
+from pmuctl._parse.durations import parse_duration
+from pmuctl._parse.events import EventSpec, GroupSpec, format_terms, parse_events
+from pmuctl._plugins.entries import is_glob
+from pmuctl._resolve import modifiers
+from pmuctl._resolve.lookup import Lookup
+from pmuctl._resolve.search import Match, Search
+
+_EVENT_FIELDS = tuple(field.name for field in attrs.fields(Event))
+_numbers = itertools.count()  # for groups and merges, which must differ between strings
+
+
+def event_fields(pmu: Pmu, event: Event) -> dict[str, Any]:
+    """The event's fields, with what it leaves to its PMU filled in."""
+    fields = {name: getattr(event, name) for name in _EVENT_FIELDS}
+    if pmu.absent is not None:
+        fields["missing"] = pmu.absent
+    if event.type is None:
+        fields["type"] = pmu.type
+    return fields
+
+
+def resolve_text(
+    search: Search, text: str, *, merge: bool, first: Pmu | None = None
+) -> list[ResolvedEvent]:
+    """The events of `text`. Names that `first` knows are looked up there alone."""
+    resolved = []
+    for item in parse_events(text):
+        group = item if isinstance(item, GroupSpec) else None
+        number = next(_numbers) if group else None
+        leads = True
+        for spec in item.members if isinstance(item, GroupSpec) else (item,):
+            try:
+                written = _Written(spec, text, group.modifiers if group else "")
+                events = written.resolve(search.matches(written.spec, first), number, leads, merge)
+            except EventError as error:
+                error.text = text
+                if error.position is None:
+                    error.position = spec.start
+                raise
+            # A device cannot lead a kernel group, so the first kernel event does.
+            leads = leads and not any(event.pmu.scope.per_cpu for event in events)
+            resolved += events
+    return resolved
+
+
+def resolve_listed(lookup: Lookup, pmu: Pmu, listed: Event) -> ResolvedEvent:
+    """A listed event, as if it had been asked for as `pmu/name/`."""
+    label = f"{pmu.name}/{listed.name}/"
+    try:
+        event = listed if listed.missing else lookup.configure(pmu, listed, ())
+    except PmuctlError as error:
+        event = attrs.evolve(listed, missing=Missing(error.reason, error.remedy))
+    fields = event_fields(pmu, event)
+    return ResolvedEvent(**fields, pmu=pmu, label=label, text=label, origin=(listed.name, ()))
+
+
+class _Written:
+    """One written event, less the terms that the core keeps for itself."""
+
+    def __init__(self, spec: EventSpec, text: str, group_modifiers: str) -> None:
+        self.typed = text[spec.start : spec.end]
+        self.group_modifiers = group_modifiers
+        self.name: str | None = None
+        self.every: float | None = None
+        if spec.terms is not None:
+            spec = spec._replace(terms=tuple(term for term in spec.terms if not self._keep(term)))
+        self.spec = spec
+
+    def _keep(self, term: Term) -> bool:
+        if term.name == "name":
+            if not isinstance(term.value, str):
+                raise EventError("name= needs a name, not a number", position=term.position)
+            self.name = term.value
+        elif term.name == "every":
+            try:
+                self.every = parse_duration("" if term.bare else str(term.value), "ms") or None
+            except ValueError as error:
+                raise EventError(f"every=: {error}", position=term.position) from None
+        else:
+            return False
+        return True
+
+    def resolve(
+        self, matches: list[Match], group: int | None, leads: bool, merge: bool
+    ) -> list[ResolvedEvent]:
+        matches, merges = _merge(matches) if merge else (matches, [None] * len(matches))
+        per_pmu = Counter(match.pmu for match in matches)
+        events = []
+        for match, merged in zip(matches, merges, strict=True):
+            pmu = match.pmu
+            several = per_pmu[pmu] > 1 or is_glob(match.asked or "")
+            apart = len(per_pmu) > 1 and merged is None
+            own = match.event.name if several else match.asked
+            events.append(
+                ResolvedEvent(
+                    **event_fields(pmu, match.event),
+                    pmu=pmu,
+                    label=self._label(match, several, apart),
+                    text=self.typed,
+                    modifiers=modifiers.combine(
+                        pmu, self.spec.modifiers, self.group_modifiers, leads=leads
+                    ),
+                    group=group,
+                    every=self.every,
+                    merge=merged,
+                    origin=(own, match.terms),
+                )
+            )
+        return events
+
+    def _label(self, match: Match, several: bool, apart: bool) -> str:
+        pmu, event, asked = match.pmu, match.event, match.asked
+        real_device = pmu.scope is Scope.DEVICE and pmu.absent is None
+        with_pmu = apart or (real_device and not match.pmu_named)
+        if self.name is not None:
+            name = f"{event.name},name={self.name}" if several else self.name
+            return f"{pmu.name}/{name}/" if apart or several else name
+        if not with_pmu and not several:
+            # perf prints mem:ADDR/LEN without the length and what follows.
+            shortened = ":" in event.name and self.typed.startswith(f"{event.name}/")
+            return event.name if shortened and "/" in self.spec.name else self.typed
+
+        spellings = {known.lower(): known for known in (*event.aliases, event.name)}
+        name = event.name if several else spellings.get((asked or "").lower(), asked or "")
+        terms = format_terms(match.terms)
+        if with_pmu or asked != self.spec.name:
+            owner = pmu.name if with_pmu else self.spec.name
+            return f"{owner}/{','.join(filter(None, (name, terms)))}/{self.spec.modifiers}"
+        return str(EventSpec(name, match.terms or None, self.spec.modifiers))
+
+
+def _merge(matches: list[Match]) -> tuple[list[Match], list[int | None]]:
+    """Brings together the matches that add up to one row, and numbers those rows."""
+    rows: dict[object, list[Match]] = {}
+    for place, match in enumerate(matches):
+        event = match.event
+        adds_up = match.pmu.merges and event.kind == "counter"
+        name = event.name.lower() if match.asked else None
+        key = (match.pmu.plugin, name, event.unit, event.scale) if adds_up else place
+        rows.setdefault(key, []).append(match)
+    numbers: list[int | None] = []
+    for row in rows.values():
+        numbers += [next(_numbers) if len(row) > 1 else None] * len(row)
+    return [match for row in rows.values() for match in row], numbers
