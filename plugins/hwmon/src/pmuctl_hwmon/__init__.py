@@ -1,0 +1,59 @@
+"""Hardware sensors: each chip of the kernel's hwmon class is a PMU."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+
+from pmuctl import Event, Host, Missing, Opened, Pmu, ResolvedEvent, Term, hookimpl
+from pmuctl_hwmon._batch import Batch
+from pmuctl_hwmon._chips import chip_pmus
+from pmuctl_hwmon._sensors import KINDS, sensor_by_config, sensor_by_name, sensor_events
+
+TYPE_RANGE = range(0xFFFF0000, 0xFFFFFFFE)
+
+
+@hookimpl
+def discover(host: Host) -> list[Pmu]:
+    folder = host.sys / "class/hwmon"
+    absent = Missing(
+        f"no sensor chip was found in {folder}",
+        "load the chip's driver, which sensors-detect can name",
+        unsupported=True,
+    )
+    return chip_pmus(folder) or [Pmu("hwmon", absent=absent)]
+
+
+@hookimpl
+def list_events(pmu: Pmu) -> Iterator[Event]:
+    if pmu.absent:
+        return (kind.event(kind.first) for kind in KINDS.values())
+    return sensor_events(pmu.state.folder)
+
+
+@hookimpl
+def check_alias(pmu: Pmu, name: str, last_resort: bool) -> list[Event] | None:
+    # A label can be any word, so a name like `power_state` may well be another PMU's.
+    if pmu.absent and (last_resort or "_" not in name) and (event := sensor_by_name(name)):
+        return [event]
+    return None
+
+
+@hookimpl
+def config_terms(pmu: Pmu, event: Event | None, terms: Sequence[Term]) -> Event | None:
+    if pmu.absent and event is None and [term.name for term in terms] == ["config"]:
+        config = terms[0].value
+        return sensor_by_config(config) if isinstance(config, int) else None
+    return None
+
+
+@hookimpl(specname="open")
+def open_sensors(pmu: Pmu, events: Sequence[ResolvedEvent], cleanup: ExitStack) -> Opened:
+    batch = Batch(pmu.state)
+    cleanup.callback(batch.close)
+    return Opened(batch, batch.open([event.config for event in events]))
+
+
+@hookimpl
+def read(handle: Batch) -> list[int | Missing] | Missing:
+    return handle.read()

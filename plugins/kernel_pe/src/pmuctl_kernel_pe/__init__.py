@@ -1,0 +1,54 @@
+"""The Linux kernel's perf events, through perf_event_open(2)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from pmuctl import Event, Host, Metric, Opened, Pmu, Reading, ResolvedEvent, Target, Term, hookimpl
+from pmuctl_kernel_pe import _names, _pmus, _terms
+from pmuctl_kernel_pe._syscalls import Kernel
+
+if TYPE_CHECKING:
+    from pmuctl_kernel_pe._batch import Batch
+
+TYPE_RANGE = range(0x80000000)
+
+
+@hookimpl
+def discover(host: Host) -> list[Pmu]:
+    return _pmus.discover(host, Kernel())
+
+
+@hookimpl
+def list_events(pmu: Pmu, probe: bool) -> Iterable[Event | Metric]:
+    yield from _names.catalogue(pmu.state, probe)
+    if pmu.name == "software":
+        from pmuctl_kernel_pe._metrics import METRICS
+
+        yield from METRICS
+
+
+@hookimpl
+def check_alias(pmu: Pmu, name: str, last_resort: bool) -> list[Event]:
+    return (_names.find_vendor if last_resort else _names.find)(pmu.state, name)
+
+
+@hookimpl
+def config_terms(pmu: Pmu, event: Event | None, terms: Sequence[Term]) -> Event:
+    return _terms.apply(pmu.state, event, terms)
+
+
+@hookimpl(specname="open")
+def open_batch(
+    pmu: Pmu, events: Sequence[ResolvedEvent], target: Target, cleanup: ExitStack
+) -> Opened:
+    from pmuctl_kernel_pe._open import open_batch
+
+    return open_batch(pmu.state.machine, events, target, cleanup)
+
+
+@hookimpl
+def read(handle: Batch) -> list[Reading]:
+    return handle.read()

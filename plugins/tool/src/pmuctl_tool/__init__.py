@@ -1,0 +1,112 @@
+"""perf's tool events: elapsed time, CPU time and facts about the machine."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from pmuctl import Event, Host, Missing, Opened, Pmu, ResolvedEvent, Scope, Target, hookimpl
+from pmuctl_tool._machine import Machine
+
+TYPE_RANGE = range(0xFFFFFFFE, 0xFFFFFFFF)
+
+_DURATION, _USER, _SYSTEM = 1, 2, 3
+# A process takes its CPU time with it when its parent reaps it.
+_CPU_TIME_GAP = 1.0
+_TIMES = (
+    (_DURATION, "duration_time", None, "Time that passed"),
+    (_USER, "user_time", _CPU_TIME_GAP, "CPU time that the target spent in user space"),
+    (_SYSTEM, "system_time", _CPU_TIME_GAP, "CPU time that the target spent in the kernel"),
+)
+# Each is the method of `Machine` with its name.
+_FACTS = {
+    4: ("has_pmem", "", "1 if the machine has persistent memory, else 0"),
+    5: ("num_cores", "", "Cores with a CPU online"),
+    6: ("num_cpus", "", "Logical CPUs, online or not"),
+    7: ("num_cpus_online", "", "Logical CPUs that are online"),
+    8: ("num_dies", "", "Dies with a CPU online"),
+    9: ("num_packages", "", "Packages with a CPU online"),
+    10: ("slots", "", "Operations that an Arm core can issue in one cycle"),
+    11: ("smt_on", "", "1 if a core runs several CPUs, else 0"),
+    12: ("system_tsc_freq", "Hz", "Rate of the x86 time stamp counter"),
+    13: ("core_wide", "", "1 if SMT is off or only whole cores are measured, else 0"),
+    14: ("target_cpu", "", "1 if CPUs are measured, 0 if tasks are"),
+}
+
+
+@hookimpl
+def discover(host: Host) -> list[Pmu]:
+    return [Pmu("tool", scope=Scope.TARGET, may_block=False, state=host)]
+
+
+@hookimpl
+def list_events(pmu: Pmu, probe: bool) -> Iterator[Event]:
+    for config, name, gap, description in _TIMES:
+        yield Event(
+            name,
+            config=config,
+            unit="ns",
+            expression_scale=1e-9,
+            max_gap=gap,
+            description=description,
+        )
+    machine = Machine(pmu.state, ())
+    for config, (name, unit, description) in _FACTS.items():
+        value = getattr(machine, name)() if probe else None
+        missing = value if isinstance(value, Missing) else None
+        yield Event(
+            name, config=config, unit=unit, kind="gauge", description=description, missing=missing
+        )
+
+
+@hookimpl
+def check_alias(pmu: Pmu, name: str, last_resort: bool) -> list[Event] | None:
+    # Intel's cores have an event of this name. Where ours has no value, theirs is the one meant.
+    if name.lower() == "slots" and not last_resort:
+        return [] if isinstance(Machine(pmu.state, ()).slots(), Missing) else None
+    return None
+
+
+class _Batch:
+    """The wanted events' places in a row of the three times and then the wanted facts."""
+
+    def __init__(self, host: Host, configs: Sequence[int], target: Target) -> None:
+        self._cpu_time: Callable[[], tuple[int, int] | Missing] | None = None
+        if _USER in configs or _SYSTEM in configs:
+            from pmuctl_tool._cpu_time import cpu_clock
+
+            self._cpu_time = cpu_clock(host, target)
+        machine = Machine(host, target.cpus)
+        facts = [config for config in dict.fromkeys(configs) if config in _FACTS]
+        self._facts = [getattr(machine, _FACTS[config][0]) for config in facts]
+        row = [_DURATION, _USER, _SYSTEM, *facts]
+        self._places = [row.index(config) for config in configs]
+
+    def read(self) -> list[int | Missing]:
+        now = time.monotonic_ns()
+        used = self._cpu_time() if self._cpu_time else (0, 0)
+        row: list[int | Missing] = [now, used, used] if isinstance(used, Missing) else [now, *used]
+        row += [fact() for fact in self._facts]
+        return [row[place] for place in self._places]
+
+
+_NO_CGROUPS = Missing(
+    "user and system time are not measured by cgroup", "count cpu-clock there", unsupported=True
+)
+
+
+@hookimpl(specname="open")
+def open_events(pmu: Pmu, events: Sequence[ResolvedEvent], target: Target) -> Opened:
+    outcomes = [
+        _NO_CGROUPS
+        if event.config in (_USER, _SYSTEM) and (event.cgroup or target.cgroup)
+        else None
+        for event in events
+    ]
+    configs = [event.config for event, failed in zip(events, outcomes, strict=True) if not failed]
+    return Opened(_Batch(pmu.state, configs, target), outcomes)
+
+
+@hookimpl
+def read(handle: _Batch) -> list[int | Missing]:
+    return handle.read()

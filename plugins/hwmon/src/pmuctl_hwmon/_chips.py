@@ -1,0 +1,112 @@
+"""Finds the chips, and gives each a name and an identity that no other has."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from pathlib import Path
+
+from pmuctl import Pmu, read_text
+from pmuctl_hwmon._identity import folder_mark, place_of, product_of
+from pmuctl_hwmon._words import word
+
+
+class Chip:
+    """One `hwmonN` folder, as it was when it was found."""
+
+    def __init__(self, folder: Path, sysfs: Path) -> None:
+        self.folder = folder
+        self.mark = folder_mark(folder)
+        self.name = read_text(folder / "name") or read_text(folder / "device/name") or ""
+        self.family = f"hwmon_{word(self.name)}" if self.name else folder.name
+        device = _parent_device(folder)
+        self.place = place_of(device, sysfs) if device else []
+        product, apart = product_of(self.name, folder / "device")
+        self.labels = product
+        self.serial = product.get("serial", "")
+        known_by = [product.get("model", ""), self.serial, apart] if self.serial else []
+        self.identity = ":".join([self.name, *(known_by or ["/".join(self.place)])])
+        self.lasting = True
+
+    def suffixed_names(self) -> list[str]:
+        """Names that set it apart from others of its family, the most readable first."""
+        if not self.name:
+            return []
+        hint = word(self.serial or (self.place[-1] if self.place else ""))
+        # coretemp.1 gives hwmon_coretemp_1.
+        hint = hint.removeprefix(word(self.name)).strip("_.-")
+        suffixes = [hint] if hint else []
+        if self.lasting:
+            suffixes.append(f"{hint}_{_digest(self.identity)}".lstrip("_"))
+        return [f"{self.family}_{suffix}" for suffix in (*suffixes, self.folder.name)]
+
+
+def _parent_device(folder: Path) -> Path | None:
+    if (folder / "device").is_symlink():
+        return Path(os.path.realpath(folder / "device"))
+    if not folder.is_symlink():
+        return None
+    above = Path(os.path.realpath(folder)).parent
+    return above.parent if above.name == "hwmon" else above
+
+
+def _digest(text: str) -> str:
+    from binascii import crc32
+
+    return f"{crc32(text.encode(errors='replace')):08x}"
+
+
+def chip_pmus(hwmon_class: Path) -> list[Pmu]:
+    try:
+        entries = os.listdir(hwmon_class)
+    except OSError:
+        return []
+    numbers = sorted(int(name[5:]) for name in entries if re.fullmatch("hwmon[0-9]+", name))
+    sysfs = Path(os.path.realpath(hwmon_class.parent.parent))
+    found = (Chip(hwmon_class / f"hwmon{number}", sysfs) for number in numbers)
+    chips = [chip for chip in found if chip.mark is not None]
+    _break_ties(chips)
+    return [
+        Pmu(
+            name,
+            aliases=[alias for alias in dict.fromkeys(aliases) if alias != name],
+            index=int(chip.folder.name[5:]),
+            identity=chip.identity,
+            labels=chip.labels,
+            sysfs_path=chip.folder,
+            state=chip,
+        )
+        for chip, (name, *aliases) in zip(chips, _names(chips), strict=True)
+    ]
+
+
+def _tied(chips: list[Chip]) -> list[Chip]:
+    shared = Counter(chip.identity for chip in chips)
+    return [chip for chip in chips if shared[chip.identity] > 1]
+
+
+def _break_ties(chips: list[Chip]) -> None:
+    for chip in _tied(chips):
+        if chip.serial:
+            chip.identity += ":" + "/".join(chip.place)
+    # Twins may swap numbers when they return, so neither is ever taken for a returned chip.
+    for chip in _tied(chips):
+        chip.identity += f":{chip.folder.name}#{chip.mark}"
+        chip.lasting = False
+
+
+def _names(chips: list[Chip]) -> list[list[str]]:
+    """Each chip's unique name, then its aliases."""
+    families = Counter(chip.family for chip in chips)
+    choices = [chip.suffixed_names() for chip in chips]
+    wanted = Counter(name for names in choices for name in set(names)) + families
+    result = []
+    for chip, names in zip(chips, choices, strict=True):
+        own = next((name for name in names if wanted[name] == 1), chip.folder.name)
+        if families[chip.family] > 1:
+            result.append([own, chip.family, chip.folder.name])
+        else:
+            # A script that names one of two drives keeps working when the other is taken out.
+            result.append([chip.family, *([own] if chip.place else []), chip.folder.name])
+    return result

@@ -1,0 +1,81 @@
+"""Reads the open groups of one CPU or thread."""
+
+from __future__ import annotations
+
+import struct
+import time
+from collections.abc import Sequence
+
+from pmuctl import DeviceLost, Missing, Reading
+from pmuctl_kernel_pe._syscalls import Kernel
+
+_HEADER = 3  # members, time enabled, time running
+
+_PUSHED_OFF = Missing(
+    "the kernel could not keep this pinned event on a counter, and stopped it",
+    "pin fewer events, or leave out :D",
+)
+_UNSETTLED = Missing("the measured tasks kept starting and ending while their group was read")
+
+
+def read_settled(kernel: Kernel, leader: int, size: int, patience: float) -> bytes | None:
+    """Reads a group, waiting for up to `patience` seconds while that gives ECHILD.
+
+    It does while some task has only part of the group: briefly, during a fork or an exit.
+    """
+    pause, waited = 20e-6, 0.0
+    while True:
+        try:
+            return kernel.read(leader, size)
+        except ChildProcessError:
+            if waited >= patience:
+                return None
+        time.sleep(pause)
+        waited += pause
+        pause = min(pause * 2, 0.005)
+
+
+def read_size(members: int) -> int:
+    return 8 * (_HEADER + members)
+
+
+def offline(cpu: int) -> DeviceLost:
+    return DeviceLost(f"CPU {cpu} went offline")
+
+
+class Batch:
+    """The handle of `read`. Each group is its leader, its size, and how many members are events."""
+
+    def __init__(self, kernel: Kernel, cpu: int | None, groups: Sequence[tuple[int, int, int]]):
+        self._kernel = kernel
+        self._cpu = cpu
+        self._groups = [
+            (leader, read_size(members), struct.Struct(f"{_HEADER + events}Q").unpack_from, events)
+            for leader, members, events in groups
+        ]
+
+    def read(self) -> list[Reading]:
+        read = self._kernel.read
+        readings: list[Reading] = []
+        data: bytes | None
+        for leader, size, unpack, events in self._groups:
+            try:
+                data = read(leader, size)
+            except ChildProcessError:
+                data = read_settled(self._kernel, leader, size, patience=0.5)
+            if data and len(data) == size:
+                fields = unpack(data)
+                readings.append((fields[_HEADER:], fields[1], fields[2]))
+            else:
+                readings += [self._fault(data)] * events
+        return readings
+
+    def _fault(self, data: bytes | None) -> Missing:
+        if data is None:
+            return _UNSETTLED
+        if not data:
+            return _PUSHED_OFF
+        # The kernel breaks a CPU's groups up when it goes offline, and never revives them.
+        if self._cpu is not None:
+            raise offline(self._cpu)
+        return Missing("the kernel broke this event's group up, as when its PMU is removed")

@@ -1,0 +1,231 @@
+"""Opens the events of one CPU or thread."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING
+
+from pmuctl import Missing, Narrowed, Opened, ResolvedEvent, Target, TargetError
+from pmuctl_kernel_pe import _attr, _groups
+from pmuctl_kernel_pe._attr import DUMMY, Attr, attr_of
+from pmuctl_kernel_pe._batch import Batch, offline, read_settled, read_size
+from pmuctl_kernel_pe._generic import SOFTWARE
+
+if TYPE_CHECKING:
+    from pmuctl_kernel_pe._pmus import Machine
+    from pmuctl_kernel_pe._reasons import Reasons
+
+_FORBIDDEN = (errno.EACCES, errno.EPERM)
+# How drivers say that a member does not fit in its group.
+_CROWDED = (errno.EINVAL, errno.E2BIG, errno.ENOSPC)
+_ATTEMPTS_ON_A_RUNNING_THREAD = 8
+
+_MISFIT = Missing(
+    "its group has more events than the PMU can count at once, or events that exclude each other",
+    "split the group, or add :W to let it fall apart",
+    unsupported=True,
+)
+_RESTLESS = Missing(
+    "the thread kept starting new tasks while its group was being opened",
+    "try again, or add :W to let the group fall apart",
+)
+_NO_LATENCY = Missing("retirement latency (:R) is not measured", "leave out :R", unsupported=True)
+_NEEDS_CPUS = Missing("cpu= applies only when CPUs are measured", "add -a", unsupported=True)
+
+
+class Place:
+    """Where a batch counts, in the terms of perf_event_open."""
+
+    def __init__(self, target: Target, cleanup: ExitStack) -> None:
+        self.cpu = -1 if target.cpu is None else target.cpu
+        self.cgroup = target.cgroup is not None
+        self.pid = (target.thread or 0) if target.cpu is None else -1
+        if target.cgroup is not None:
+            try:
+                self.pid = os.open(target.cgroup, os.O_RDONLY | os.O_DIRECTORY)
+            except OSError as error:
+                reason = f"cannot open the cgroup {target.cgroup}: {error.strerror}"
+                raise TargetError(reason) from None
+            cleanup.callback(os.close, self.pid)
+        self.inherit = target.inherit and target.cpu is None
+        self.on_exec = target.start_on_exec and target.cpu is None
+
+
+class _Group:
+    """An open kernel group. `positions` are its events' places in the batch."""
+
+    def __init__(self) -> None:
+        self.descriptors: list[int] = []
+        self.positions: list[int] = []
+
+    @property
+    def leader(self) -> int:
+        return self.descriptors[0] if self.descriptors else -1
+
+
+def open_batch(
+    machine: Machine, events: Sequence[ResolvedEvent], target: Target, cleanup: ExitStack
+) -> Opened:
+    opener = _Opener(machine, events, Place(target, cleanup))
+    cleanup.callback(opener.close)
+    for positions in _groups.plan(events, on_cpu=target.cpu is not None):
+        opener.open_group(positions)
+    groups = [group for group in opener.groups if group.descriptors]
+    if target.cpu is not None:
+        opener.watch_cpu(groups)
+    # Last, because members that join a running leader can stay at zero.
+    if not opener.place.on_exec:
+        for group in groups:
+            machine.kernel.enable(group.leader)
+    shapes = [(group.leader, len(group.descriptors), len(group.positions)) for group in groups]
+    return Opened(
+        Batch(machine.kernel, target.cpu, shapes),
+        opener.outcomes,
+        order=[position for group in groups for position in group.positions],
+    )
+
+
+class _Opener:
+    def __init__(self, machine: Machine, events: Sequence[ResolvedEvent], place: Place) -> None:
+        self.machine = machine
+        self.kernel = machine.kernel
+        self.events = events
+        self.place = place
+        self.groups: list[_Group] = []
+        self.outcomes: list[Missing | Narrowed | None] = [None] * len(events)
+        self._reasons: Reasons | None = None
+
+    @property
+    def reasons(self) -> Reasons:
+        if self._reasons is None:
+            from pmuctl_kernel_pe._reasons import Reasons
+
+            self._reasons = Reasons(self.machine, self.place)
+        return self._reasons
+
+    def close(self) -> None:
+        while self.groups:
+            self._discard_last()
+
+    def _discard_last(self) -> None:
+        for descriptor in reversed(self.groups.pop().descriptors):
+            self.kernel.close(descriptor)
+
+    def open_group(self, positions: list[int]) -> None:
+        events = [self.events[position] for position in positions]
+        loose = events[0].group is None or any(event.modifiers.weak for event in events)
+        # A task that starts while its parent's group is half built inherits that half. Then
+        # the group cannot be read for as long as the task lives, or refuses further members.
+        running = self.place.inherit and not self.place.on_exec and len(positions) > 1
+        for attempts_left in reversed(range(_ATTEMPTS_ON_A_RUNNING_THREAD if running else 1)):
+            group = self._build(positions)
+            fits = not any(self.outcomes[position] is _MISFIT for position in positions)
+            readable = not running or self._readable(group)
+            if readable and (fits or not (loose or attempts_left)):
+                return
+            self._discard_last()
+        for position in positions:
+            if loose:
+                self._build([position])
+            else:
+                self.outcomes[position] = _RESTLESS
+
+    def _readable(self, group: _Group) -> bool:
+        members = len(group.descriptors)
+        return members < 2 or (
+            read_settled(self.kernel, group.leader, read_size(members), patience=0.01) is not None
+        )
+
+    def _build(self, positions: list[int]) -> _Group:
+        """Opens what it can as one group, which the first event that opens leads."""
+        group = _Group()
+        self.groups.append(group)
+        first = self.events[positions[0]]
+        leading = attr_of(first, first.modifiers).flags & _attr.LEADER_ONLY
+        for position in positions:
+            event = self.events[position]
+            attr = attr_of(event, event.modifiers).having(_attr.INHERIT * self.place.inherit)
+            if group.descriptors:
+                attr = attr.having(0, without=_attr.LEADER_ONLY)
+            else:
+                attr = attr._replace(read_format=_attr.GROUP_WITH_TIMES).having(
+                    leading | _attr.DISABLED | _attr.ENABLE_ON_EXEC * self.place.on_exec
+                )
+            outcome = self.outcomes[position] = self._join(group, event, attr)
+            if not isinstance(outcome, Missing):
+                group.positions.append(position)
+        return group
+
+    def _join(self, group: _Group, event: ResolvedEvent, attr: Attr) -> Missing | Narrowed | None:
+        if "R" in event.modifiers:
+            return _NO_LATENCY
+        if event.cpus is not None and self.place.cpu < 0:
+            return _NEEDS_CPUS
+        code = self._try(group, event, attr)
+        narrowed = code in _FORBIDDEN and not attr.flags & _attr.LEVELS and self.place.cpu < 0
+        if narrowed:
+            attr = attr.having(_attr.USER_ONLY)
+            code = self._try(group, event, attr)
+        if code:
+            return self._failure(group, event, attr, code, narrowed)
+        if event.filter is not None:
+            try:
+                self.kernel.set_filter(group.descriptors[-1], event.filter)
+            except OSError as error:
+                self.kernel.close(group.descriptors.pop())
+                return self.reasons.bad_filter(event, error)
+        return self.reasons.narrowed() if narrowed else None
+
+    def _try(self, group: _Group, event: ResolvedEvent, attr: Attr) -> int:
+        """Adds the event to the group. Returns the errno, or 0."""
+        attempts = [attr]
+        if event.modifiers.precise_max:
+            levels = (level << _attr.PRECISE_SHIFT for level in (3, 2, 1, 0))
+            attempts = [attr.having(level, without=_attr.PRECISE) for level in levels]
+        for each in attempts:
+            try:
+                self._add(group, each)
+            except ProcessLookupError:
+                raise
+            except OSError as error:
+                code = error.errno or errno.EIO
+            else:
+                return 0
+        return code
+
+    def _add(self, group: _Group, attr: Attr) -> None:
+        place = self.place
+        group.descriptors.append(
+            self.kernel.open(attr, place.pid, place.cpu, group.leader, place.cgroup)
+        )
+
+    def _failure(
+        self, group: _Group, event: ResolvedEvent, attr: Attr, code: int, narrowed: bool
+    ) -> Missing:
+        place = self.place
+        if code == errno.ENODEV and place.cpu >= 0:
+            gone = attr.type == SOFTWARE or self.kernel.refusal(DUMMY, -1, place.cpu) == code
+            if gone:
+                raise offline(place.cpu)
+        if code in _CROWDED and group.descriptors:
+            alone = attr.having(_attr.DISABLED)
+            if not self.kernel.refusal(alone, place.pid, place.cpu, place.cgroup):
+                return _MISFIT
+        return self.reasons.refused(event, attr, code, narrowed)
+
+    def watch_cpu(self, groups: list[_Group]) -> None:
+        """Makes sure that some group has two members, adding a dummy if need be.
+
+        A lone event on a CPU that went offline reads as if nothing had happened since. A group
+        shrinks, which `Batch.read` sees. Uncore events need no watch: they move to another CPU.
+        """
+        own = [g for g in groups if not self.events[g.positions[0]].pmu.state.is_uncore]
+        if not own or any(len(group.descriptors) > 1 for group in own):
+            return
+        for group in own:
+            with suppress(OSError):
+                self._add(group, DUMMY)
+                return

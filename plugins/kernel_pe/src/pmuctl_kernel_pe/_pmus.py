@@ -1,0 +1,193 @@
+"""Finds the kernel's PMUs in sysfs."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pmuctl import Capability, Host, Missing, Pmu, Scope, parse_cpu_list, read_text
+from pmuctl_kernel_pe._generic import (
+    BREAKPOINT,
+    HARDWARE,
+    PMU_TYPE_SHIFT,
+    RAW,
+    SOFTWARE,
+    TRACEPOINT,
+)
+from pmuctl_kernel_pe._syscalls import Kernel
+
+if TYPE_CHECKING:
+    from pmuctl_kernel_pe._probes import Probes
+    from pmuctl_kernel_pe._tracefs import Tracefs
+    from pmuctl_kernel_pe._vendor import VendorEvents
+
+# Their types are part of the kernel's interface, so they work without sysfs too.
+_FIXED = {"software": SOFTWARE, "tracepoint": TRACEPOINT, "breakpoint": BREAKPOINT}
+
+_NO_CORE_PMU = Missing(
+    "the kernel offers no hardware counters for this CPU, as is usual in a virtual machine",
+    "turn on the VM's virtual PMU (QEMU: -cpu host), or use a bare-metal machine",
+    unsupported=True,
+)
+_ALL_OFFLINE = Missing("all the CPUs of this PMU are offline", unsupported=True)
+
+
+class Machine:
+    """What the PMUs of one discovery share."""
+
+    def __init__(self, host: Host, kernel: Kernel) -> None:
+        self.host = host
+        self.kernel = kernel
+        self.sources: list[Source] = []
+
+    @cached_property
+    def cores(self) -> list[Source]:
+        return [source for source in self.sources if source.is_core]
+
+    @cached_property
+    def by_type(self) -> dict[int, Source]:
+        """The PMU of each type. RAW is some core PMU's on every machine: by default CPU 0's."""
+        first = min(self.cores, key=lambda core: core.cpus or (1 << 32,))
+        return {RAW: first} | {source.type: source for source in self.sources}
+
+    @cached_property
+    def tracefs(self) -> Tracefs:
+        from pmuctl_kernel_pe._tracefs import Tracefs
+
+        return Tracefs(self.host)
+
+    @cached_property
+    def vendor(self) -> VendorEvents:
+        from pmuctl_kernel_pe._vendor import VendorEvents
+
+        return VendorEvents(self)
+
+
+class Source:
+    """One PMU of the kernel: the `state` of its `Pmu`. Files are read when first needed."""
+
+    def __init__(self, machine: Machine, name: str, type: int, folder: Path | None = None) -> None:
+        self.machine = machine
+        self.name = name
+        self.type = type
+        self.folder = folder
+        core_cpus, mask = self._cpu_list("cpus"), self._cpu_list("cpumask")
+        self.is_core = name in ("cpu", "cpum_cf") or core_cpus is not None
+        #: Counts for a whole package or the like, and is opened on one CPU of each.
+        self.is_uncore = not self.is_core and mask is not None
+        self.cpus = core_cpus if self.is_core else mask
+        self.absent = _ALL_OFFLINE if self.cpus == () else None
+
+    def text(self, file: str) -> str | None:
+        return read_text(f"{self.folder}/{file}") if self.folder else None
+
+    def _cpu_list(self, file: str) -> tuple[int, ...] | None:
+        text = self.text(file)
+        try:
+            return None if text is None else parse_cpu_list(text)
+        except ValueError:
+            return None
+
+    def _files(self, folder: str) -> list[str]:
+        try:
+            return sorted(os.listdir(self.folder / folder)) if self.folder else []
+        except OSError:
+            return []
+
+    @cached_property
+    def formats(self) -> dict[str, str]:
+        """Each term and the bits that it fills, such as `config:0-7,32-35`."""
+        return {term: self.text(f"format/{term}") or "" for term in self._files("format")}
+
+    @cached_property
+    def event_files(self) -> dict[str, str]:
+        """The files that define events, by their names in lower case."""
+        details = (".scale", ".unit", ".snapshot", ".per-pkg")
+        return {file.lower(): file for file in self._files("events") if not file.endswith(details)}
+
+    @property
+    def is_hybrid(self) -> bool:
+        """Whether it is one of several kinds of core."""
+        return self.is_core and len(self.machine.cores) > 1
+
+    @property
+    def extension(self) -> int:
+        """What steers a hardware or cache config to this core PMU."""
+        return self.type << PMU_TYPE_SHIFT if self.is_hybrid else 0
+
+    @cached_property
+    def probes(self) -> Probes:
+        from pmuctl_kernel_pe._probes import Probes
+
+        return Probes(self)
+
+    def capability(self, flag: Capability) -> bool | None:
+        return None if self.absent else self.probes.capability(flag)
+
+
+def discover(host: Host, kernel: Kernel) -> list[Pmu]:
+    machine = Machine(host, kernel)
+    devices = host.sys / "bus/event_source/devices"
+    try:
+        names = os.listdir(devices)
+    except OSError:
+        names = []
+    found: dict[int, Source] = {}
+    for name in sorted(names, key=_natural_order):
+        text = read_text(devices / name / "type") or ""
+        if text.isdecimal() and len(text) <= 10 and int(text) < 1 << 31:
+            found.setdefault(int(text), Source(machine, name, int(text), devices / name))
+    if not any(source.is_core for source in found.values()):
+        stand_in = Source(machine, "cpu", HARDWARE if RAW in found else RAW)
+        # With no sysfs to go by, let the kernel answer when the event is opened.
+        stand_in.absent = _NO_CORE_PMU if found else None
+        found[stand_in.type] = stand_in
+    for name, type in _FIXED.items():
+        if type not in found and name not in names:
+            found[type] = Source(machine, name, type)
+    machine.sources = sorted(found.values(), key=lambda source: not source.is_core)
+    taken = {source.name for source in machine.sources}
+    return [_pmu(source, taken) for source in machine.sources]
+
+
+def _natural_order(name: str) -> tuple[str, int, str]:
+    stem = name.rstrip("0123456789")
+    return stem, len(name), name
+
+
+def _pmu(source: Source, taken: set[str]) -> Pmu:
+    model = source.text("caps/pmu_name") if source.is_core else None
+    return Pmu(
+        source.name,
+        aliases=[alias for alias in _aliases(source) if alias not in taken],
+        index=source.type,
+        labels={"model": model} if model else {},
+        sysfs_path=source.folder,
+        scope=Scope.LISTED_CPUS if source.is_uncore else Scope.EACH,
+        cpus=source.cpus if source.is_uncore or source.is_hybrid else None,
+        merges=not source.is_core,
+        may_block=False,
+        capabilities={},
+        probe_capability=source.capability,
+        absent=source.absent,
+        state=source,
+    )
+
+
+def _aliases(source: Source) -> list[str]:
+    """Its name and its second name, each with and without `uncore_` and the instance's number."""
+    aliases = []
+    for name in filter(None, (source.name, source.text("alias"))):
+        for each in (name, _without_instance(name)):
+            aliases += [each, each.removeprefix("uncore_")]
+    return [alias for alias in dict.fromkeys(aliases) if alias]
+
+
+def _without_instance(name: str) -> str:
+    # Fewer than three hex digits are more likely a word, as in cpum_cf or amd_df.
+    stem, _, last = name.rpartition("_")
+    if stem and len(last) > 2 and not last.strip("0123456789abcdef"):
+        return stem
+    return name.rstrip("0123456789").removesuffix("_")

@@ -1,0 +1,90 @@
+"""The boundary to the kernel: every call on a perf event's descriptor is made here."""
+
+from __future__ import annotations
+
+import errno
+import os
+import struct
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pmuctl_kernel_pe._attr import Attr
+
+_PID_CGROUP = 1 << 2
+_FD_CLOEXEC = 1 << 3
+
+# perf_event_open's number for 32-bit and for 64-bit programs, by the start of `uname -m`.
+_NUMBERS = {
+    ("x86_64", "i386", "i486", "i586", "i686"): (336, 298),
+    ("aarch64", "arm"): (364, 241),
+    ("riscv", "loongarch"): (241, 241),
+    ("ppc",): (319, 319),
+    ("s390",): (331, 331),
+}
+
+POINTER_SIZE = struct.calcsize("P")
+_MACHINE = os.uname().machine
+IS_X86 = _MACHINE in next(iter(_NUMBERS))
+
+# PowerPC numbers the directions of an ioctl differently.
+_NO_DATA, _WRITES = (1 << 29, 4 << 29) if _MACHINE.startswith("ppc") else (0, 1 << 30)
+_ENABLE = _NO_DATA | 0x2400
+_SET_FILTER = _WRITES | POINTER_SIZE << 16 | 0x2406
+
+
+@cache
+def _perf_event_open() -> Callable[[bytes, int, int, int, int], int]:
+    import ctypes
+
+    for machines, numbers in _NUMBERS.items():
+        if _MACHINE.startswith(machines):
+            number = numbers[POINTER_SIZE == 8]
+            break
+    else:
+        raise OSError(errno.ENOSYS, f"no system call number is known for {_MACHINE}")
+    syscall = ctypes.CDLL(None, use_errno=True).syscall
+    syscall.restype = ctypes.c_long
+    syscall.argtypes = [ctypes.c_long, ctypes.c_char_p, *[ctypes.c_long] * 4]
+
+    def call(attr: bytes, pid: int, cpu: int, leader: int, flags: int) -> int:
+        # A copy, because the kernel writes its own size into an attr that it finds too big.
+        writable = ctypes.create_string_buffer(attr, len(attr))
+        descriptor: int = syscall(number, writable, pid, cpu, leader, flags)
+        if descriptor < 0:
+            code = ctypes.get_errno()
+            raise OSError(code, os.strerror(code))
+        return descriptor
+
+    return call
+
+
+class Kernel:
+    """The system calls. Each raises OSError. Tests put a stand-in here for hardware they lack."""
+
+    read = staticmethod(os.read)
+    close = staticmethod(os.close)
+
+    def open(self, attr: Attr, pid: int, cpu: int, leader: int = -1, cgroup: bool = False) -> int:
+        """Opens an event. With `cgroup`, `pid` is a descriptor of the cgroup's folder."""
+        flags = _FD_CLOEXEC | (_PID_CGROUP if cgroup else 0)
+        return _perf_event_open()(attr.pack(), pid, cpu, leader, flags)
+
+    def enable(self, descriptor: int) -> None:
+        import fcntl
+
+        fcntl.ioctl(descriptor, _ENABLE, 0)
+
+    def set_filter(self, descriptor: int, text: str) -> None:
+        import fcntl
+
+        fcntl.ioctl(descriptor, _SET_FILTER, bytearray(os.fsencode(text) + b"\0"))
+
+    def refusal(self, attr: Attr, pid: int = 0, cpu: int = -1, cgroup: bool = False) -> int:
+        """Opens an event on trial and closes it. Returns the errno, or 0 if it opened."""
+        try:
+            self.close(self.open(attr, pid, cpu, -1, cgroup))
+        except OSError as error:
+            return error.errno or errno.EIO
+        return 0

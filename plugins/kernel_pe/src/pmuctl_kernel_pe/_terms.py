@@ -1,0 +1,236 @@
+"""Turns `term=value` pairs into configs, by a PMU's format files, and reads its sysfs events."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from pmuctl import Event, EventError, Missing, Term, parse_cpu_list
+from pmuctl_kernel_pe import _generic
+from pmuctl_kernel_pe._generic import CACHE, HARDWARE, SOFTWARE
+
+if TYPE_CHECKING:
+    from pmuctl_kernel_pe._pmus import Source
+
+_CONFIGS = ("config", "config1", "config2", "config3", "config4")
+_SETTINGS = ("period", "percore")
+_HEX = "0123456789abcdefABCDEF"
+#: The value of a term that a sysfs event leaves to the user.
+_PARAMETER = "?"
+
+
+def number(text: str) -> int | None:
+    """A 64-bit number as perf spells it: decimal, even with leading zeros, or hex after `0x`."""
+    digits, base = (text[2:], 16) if text[:2] in ("0x", "0X") else (text, 10)
+    if not digits or len(digits) > 64 or digits.strip(_HEX[: 10 if base == 10 else None]):
+        return None
+    value = int(digits, base)
+    return value if value < 1 << 64 else None
+
+
+def raw_config(name: str) -> int | None:
+    """The config of `rHEX`."""
+    if name[:1] == "r" and 2 <= len(name) <= 17 and not name[1:].strip(_HEX):
+        return int(name[1:], 16)
+    return None
+
+
+def sysfs_event(source: Source, file: str) -> Event:
+    """The event that a file in `events/` defines. Its `state` is that file's terms."""
+    path = f"events/{file}"
+    event = Event(
+        file,
+        type=source.type,
+        config=0,
+        unit=source.text(f"{path}.unit") or "",
+        kind="gauge" if os.path.exists(f"{source.folder}/{path}.snapshot") else "counter",
+        per_package=os.path.exists(f"{source.folder}/{path}.per-pkg"),
+        category="hw" if source.is_core and _generic.is_hardware_name(file) else "pmu",
+    )
+    try:
+        terms = _parse_terms(source.text(path))
+        known = [term for term in terms if term.value != _PARAMETER]
+        needs = ", ".join(f"{term.name}=" for term in terms if term.value == _PARAMETER)
+        return attrs.evolve(
+            event,
+            scale=_parse_scale(source.text(f"{path}.scale")),
+            description=f"Needs a value for {needs}" if needs else "",
+            state=terms,
+            **_encode(source, event, known),
+        )
+    except EventError as error:
+        reason = f"{source.folder}/{path} cannot be used: {error.reason}"
+        return attrs.evolve(event, missing=Missing(reason, unsupported=True))
+
+
+def has_parameters(event: Event) -> bool:
+    return any(term.value == _PARAMETER for term in event.state or ())
+
+
+def _parse_terms(text: str | None) -> tuple[Term, ...]:
+    if not text:
+        raise EventError("it is empty or unreadable")
+    terms = []
+    for part in filter(None, map(str.strip, text.split(","))):
+        name, equals, value = map(str.strip, part.partition("="))
+        parsed = number(value) if equals else 1
+        if name != "name":
+            terms.append(Term(name, value if parsed is None else parsed, bare=not equals))
+    return tuple(terms)
+
+
+def _parse_scale(text: str | None) -> float:
+    try:
+        scale = 1.0 if text is None else float(text)
+    except ValueError:
+        scale = 0
+    if not 0 < scale < float("inf"):
+        raise EventError(f"its scale is '{text}'")
+    return int(scale) if scale.is_integer() else scale
+
+
+def apply(source: Source, event: Event | None, terms: Sequence[Term]) -> Event:
+    if event is None:
+        event = Event(source.name, type=source.type, config=0)
+    elif not terms and not has_parameters(event):
+        return event
+    elif event.type in (HARDWARE, CACHE):
+        event = _with_bit_fields(source, event, terms)
+
+    given = {term.name for term in terms}
+    own: list[Term] = []
+    for term in event.state or ():
+        if term.value != _PARAMETER:
+            own.append(term)
+        elif term.name not in given:
+            raise EventError(
+                f"{event.name} needs a value for '{term.name}'",
+                f"write {source.name}/{event.name},{term.name}=N/",
+            )
+    # A sysfs event is encoded anew, so that `config=` and its own terms combine in any order.
+    blank = attrs.evolve(event, config=0, config1=0, config2=0, config3=0) if own else event
+    fields = _encode(source, blank, [*own, *terms])
+    if event.type == SOFTWARE:
+        fields |= _generic.software_units(fields["config"])
+    elif event.type in (HARDWARE, CACHE) and not fields["config"] >> _generic.PMU_TYPE_SHIFT:
+        fields["config"] |= source.extension
+    return attrs.evolve(event, **fields)
+
+
+def _with_bit_fields(source: Source, event: Event, terms: Sequence[Term]) -> Event:
+    """A generic event's config is only an index, so bit fields need the PMU's own encoding."""
+    for term in terms:
+        if source.formats.get(term.name, "").startswith("config:"):
+            for name in (event.name, *event.aliases):
+                if name in source.event_files:
+                    return sysfs_event(source, source.event_files[name])
+            raise EventError(
+                f"the generic event {event.name} has no field '{term.name}'",
+                f"give the CPU's own code, as in {source.name}/event=N,{term.name}=N/",
+                position=term.position,
+            )
+    return event
+
+
+def _encode(source: Source, event: Event, terms: Sequence[Term]) -> dict[str, Any]:
+    """`event`'s fields after `terms`: whole configs replace, then bit fields are ORed in."""
+    settings = dict(event.settings)
+    before = (event.config or 0, event.config1, event.config2, event.config3, 0)
+    configs = dict(zip(_CONFIGS, before, strict=True))
+    bits = dict.fromkeys(_CONFIGS, 0)
+    cpus: set[int] = set()
+    for term in terms:
+        raw = raw_config(term.name.replace("r0x", "r", 1)) if term.bare else None
+        if term.name in source.formats:
+            config, placed = _place(source, term)
+            bits[config] |= placed
+        elif term.name in _CONFIGS:
+            configs[term.name] = _numeric(term)
+        elif term.name in _SETTINGS:
+            settings[term.name] = _numeric(term)
+        elif term.name == "cpu":
+            cpus.update(_cpus(source, term))
+        elif raw is not None:
+            configs["config"] = raw
+        elif term.name != "metric-id":
+            raise _unknown(source, term)
+    fields: dict[str, Any] = {name: configs[name] | bits[name] for name in _CONFIGS}
+    if config4 := fields.pop("config4"):
+        settings["config4"] = config4
+    return fields | {"settings": settings, "cpus": tuple(sorted(cpus)) or event.cpus}
+
+
+def _numeric(term: Term) -> int:
+    if isinstance(term.value, str) or not 0 <= term.value < 1 << 64:
+        raise EventError(
+            f"'{term.name}' takes a 64-bit number, not '{term.value}'",
+            "write it in decimal, or in hex after 0x",
+            position=term.position,
+        )
+    return term.value
+
+
+def _place(source: Source, term: Term) -> tuple[str, int]:
+    """The config that a format term belongs to, and its value spread over that term's bits."""
+    layout = source.formats[term.name]
+    config, _, ranges = layout.partition(":")
+    try:
+        places = parse_cpu_list(ranges)  # bits are listed as CPUs are
+    except ValueError:
+        places = ()
+    if config not in _CONFIGS or not places or places[-1] > 63:
+        raise EventError(
+            f"{source.name} gives '{term.name}' a format that cannot be used: '{layout}'",
+            "set the bits with config=",
+            position=term.position,
+        )
+    value = _numeric(term)
+    if value >> len(places):
+        most = (1 << len(places)) - 1
+        raise EventError(
+            f"{value:#x} is too big for '{term.name}' of {source.name}",
+            f"the most is {most:#x} ({most})",
+            position=term.position,
+        )
+    return config, sum((value >> bit & 1) << place for bit, place in enumerate(places))
+
+
+def _cpus(source: Source, term: Term) -> tuple[int, ...]:
+    """`cpu=` takes a CPU, a range, or the name of a PMU whose CPUs are meant."""
+    online = source.machine.host.online_cpus()
+    for other in source.machine.sources:
+        if other.name == term.value:
+            return other.cpus or online
+    try:
+        cpus = parse_cpu_list(str(term.value))
+    except ValueError:
+        cpus = ()
+    if not cpus or not set(cpus) <= set(online):
+        raise EventError(
+            f"'{term.value}' is neither a list of online CPUs nor a PMU",
+            f"the CPUs are numbered from {online[0]} to {online[-1]}",
+            position=term.position,
+        )
+    return cpus
+
+
+def _unknown(source: Source, term: Term) -> EventError:
+    if source.absent and not source.formats:
+        return EventError(
+            f"the term '{term.name}' is unknown because {source.absent.reason}",
+            source.absent.remedy,
+            position=term.position,
+        )
+    import difflib
+
+    known = [*source.formats, *_CONFIGS[:4], "name", "period", "cpu"]
+    events = list(source.event_files.values()) if term.bare else []
+    near = difflib.get_close_matches(term.name[:64], known + events, n=1)
+    return EventError(
+        f"{source.name} has no {'event or ' if term.bare else ''}term '{term.name}'",
+        f"did you mean '{near[0]}'?" if near else f"its terms are {', '.join(known)}",
+        position=term.position,
+    )
