@@ -59,6 +59,10 @@ class Event:
     cpus: tuple[int, ...] | None = None
     #: Reading it has a cost or side effect, so commands that read everything leave it out.
     on_request: bool = False
+    #: One of the few events that sum a device up, which `pmuctl top` shows unasked.
+    headline: bool = False
+    #: A present value or lifetime total above this is a warning, as any bit of `bit_names` is.
+    warn_above: float | None = None
     deprecated: bool = False
     #: Why it cannot be counted here. `pmuctl list` hides an unsupported event, and shows any other
     #: reason beside it. An event that resolves with this set is not opened.
@@ -181,5 +185,7 @@ class Metric:
     source: str | None = None
     #: Withhold the figure unless the counters' steps are fine enough for this relative error.
     tolerance: float | None = None
+    #: Shown by `pmuctl top` unasked, as for an event.
+    headline: bool = False
     #: Why it cannot be computed here, as for an event.
     missing: Missing | None = None

@@ -43,7 +43,13 @@ class DirectReader(Protocol):
         """Why that path was taken."""
 
     def read(self) -> int:
-        """The raw count since opening. Raises a `PmuctlError` if there is none."""
+        """The raw count since opening, scaled up if the event took turns on the hardware.
+
+        Raises `NotCountedError` if there is none, also once the batch is closed.
+        """
+
+    def read_with_times(self) -> tuple[int, int, int]:
+        """The count as it is, and the nanoseconds for which it was enabled and running."""
 
 
 @attrs.frozen(eq=False)
