@@ -22,12 +22,13 @@ def discover(host: Host) -> list[Pmu]:
 
 
 @hookimpl
-def list_events(pmu: Pmu, probe: bool) -> Iterable[Event | Metric]:
-    yield from _names.catalogue(pmu.state, probe)
+def list_events(pmu: Pmu, probe: bool, metrics_only: bool) -> Iterable[Event | Metric]:
+    if not metrics_only:
+        yield from _names.catalogue(pmu.state, probe)
     if pmu.name == "software":
-        from pmuctl_kernel_pe._metrics import METRICS
+        from pmuctl_kernel_pe._metrics import metrics
 
-        yield from METRICS
+        yield from metrics(pmu.state.machine)
 
 
 @hookimpl

@@ -1,8 +1,16 @@
-"""The figures that `stat` shows when it is given no events, and those that `-d` adds."""
+"""The figures that `stat` shows when it is given no events, those of `-d`, and the overview's."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import attrs
+
 from pmuctl import Metric
+
+if TYPE_CHECKING:
+    from pmuctl_kernel_pe._pmus import Machine
 
 _CLOCK = r"(cpu\-clock if #target_cpu else task\-clock)"  # nanoseconds
 
@@ -19,7 +27,7 @@ def _miss_rate(name: str, group: str, misses: str, accesses: str, description: s
 
 
 # Their order is that of the rows: each is shown beside the first of its inputs that is still free.
-METRICS = (
+_DEFAULTS = (
     _default(
         "CPUs_utilized", f"{_CLOCK} / (duration_time * 1e9)", "CPUs", "CPU time per elapsed time"
     ),
@@ -98,3 +106,37 @@ METRICS = (
         "Prefetches that missed the level 1 data cache",
     ),
 )
+
+
+def _overview(name: str, expression: str, unit: str, description: str) -> Metric:
+    return Metric(name, expression, unit=unit, groups=("overview",), description=description)
+
+
+# On a CPU the kernel's clocks run while it idles too.
+_BUSY_TIME = "((user_time + system_time) if has_event(user_time) else NaN)"
+_TIMES = (
+    _overview(
+        "cpu_time",
+        rf"{_BUSY_TIME} if #target_cpu else task\-clock / 1e9",
+        "s",
+        "Time spent running, added up over all CPUs",
+    ),
+    _overview("cpus_busy", "cpu_time / duration_time", "CPUs", "Mean number of CPUs at work"),
+)
+_INSTRUCTIONS = _overview("instruction_count", "instructions", "", "Instructions completed")
+_INTERRUPTIONS = (
+    _overview("page_faults", r"page\-faults", "", "Page faults of any kind"),
+    # Switches happen in the kernel. Without :k, a user who may not count there would be shown 0.
+    _overview("context_switches", r"context\-switches:k", "", "Changes from one task to another"),
+)
+
+
+def metrics(machine: Machine) -> Iterator[Metric]:
+    yield from _TIMES
+    # Each kind of core's count is scaled up to the whole run, so none of them is what was done.
+    if len(machine.cores) == 1:
+        yield _INSTRUCTIONS
+    for metric in _DEFAULTS:
+        in_overview = metric.name == "insn_per_cycle"
+        yield attrs.evolve(metric, groups=(*metric.groups, "overview")) if in_overview else metric
+    yield from _INTERRUPTIONS
