@@ -110,7 +110,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="events; see 'pmuctl list'",
         **in_order,
     )
-    add("--filter", const="filter", metavar="FILTER", help="filter the event before it", **in_order)
+    add("--filter", const="filter", metavar="FILTER", help="filter the -e before it", **in_order)
     add_expression_arguments(what)
     add("-d", "--detailed", action="count", default=0, help="add cache figures; up to -ddd")
     add("-n", "--null", action="store_true", help="count no default events")
@@ -200,6 +200,11 @@ def refuse(conflicts: Sequence[tuple[object, str]]) -> None:
 
 def check(options: argparse.Namespace) -> None:
     """Tidies the options, and raises `UsageError` for those that conflict."""
+    if options.command[:1] in (["record"], ["report"]):
+        raise UsageError(
+            f"perf's 'stat {options.command[0]}' is not supported",
+            "see 'pmuctl report --help', or put -- before a command of this name",
+        )
     if options.command[:1] == ["--"]:
         del options.command[0]
     options.selectors = options.selectors or []

@@ -44,7 +44,7 @@ class Request:
         self._levels = "u" if options.all_user else "k" if options.all_kernel else ""
         cgroups = [names for kind, names in options.selectors if kind == "cgroup"]
         self.has_cgroups = bool(cgroups)
-        #: A lone cgroup holds for every event, also for those of metrics.
+        #: A lone cgroup holds for the events before it, and for those of metrics.
         self._cgroup = cgroups[0] if len(cgroups) == 1 and "," not in cgroups[0] else None
 
         events = [self._adjust(event) for event in self._events()]
@@ -64,6 +64,8 @@ class Request:
                 events += self._catalog.resolve(text, merge=self._merge)
             elif kind == "filter":
                 _apply_filter(events, latest, text)
+            elif not events and any(kind == "event" for kind, _ in self._options.selectors):
+                raise UsageError("-G must follow the -e that it applies to")
             elif self._cgroup is None:
                 _apply_cgroups(events, without_cgroup, text.split(","))
                 without_cgroup = len(events)
@@ -106,6 +108,8 @@ class Request:
             raise UsageError("-G needs CPUs to measure", "add -a or -C, without -p and -t")
         if target.cpus and self.aggregation == "thread":
             raise UsageError("--per-thread and -C conflict", "use -p, -t or -a")
+        if target.start_on_exec and self.aggregation == "thread":
+            raise UsageError("--per-thread needs threads that exist already", "add -p, -t or -a")
         if options.pid or options.tid or options.cpu:
             tasks.check_target(self._catalog.host, target)
 
@@ -141,18 +145,16 @@ class Request:
 
 
 def _apply_filter(events: list[ResolvedEvent], latest: int, text: str) -> None:
-    """Filters the last event written: every match of it, if it is a glob."""
+    """Filters the tracepoints of the latest -e or, if it has none, its other kernel events."""
     if not events:
         raise UsageError("--filter must follow the -e that it filters")
-    last = events[-1]
-    if not last.pmu.scope.per_cpu:
-        raise UsageError(f"{last.label} cannot be filtered", "put --filter after a tracepoint")
-    seen = set()
-    for place in range(len(events) - 1, latest - 1, -1):
+    places = [place for place in range(latest, len(events)) if events[place].pmu.scope.per_cpu]
+    if not places:
+        raise UsageError(
+            f"{events[-1].label} cannot be filtered", "put --filter after a tracepoint"
+        )
+    for place in [at for at in places if events[at].category == "tracepoint"] or places:
         event = events[place]
-        if event.text != last.text or (event.pmu, event.name) in seen:
-            break
-        seen.add((event.pmu, event.name))
         both = f"({event.filter}) && ({text})" if event.filter else text
         events[place] = attrs.evolve(event, filter=both)
 
