@@ -37,7 +37,7 @@ class Row(NamedTuple):
     scope: str = Scope.DEVICE.value
     #: The CPU, core or thread, when the results are split by those.
     place: str = ""
-    #: How many counters add up to it.
+    #: How many counters add up to it; one that did not open is none.
     counters: int = 1
     cgroup: str = ""
     every: float | None = None
@@ -87,16 +87,16 @@ def lay_out(
     for batch in batches:
         place = place_of(batch.target, target)
         cells.append([(leads[index], place) for index in batch.indexes])
-        for cell in cells[-1]:
-            counters[cell] = counters.get(cell, 0) + 1
+        failed = batch.opening.failed if batch.opening else {}
+        for at, cell in enumerate(cells[-1]):
+            counters[cell] = counters.get(cell, 0) + (at not in failed)
         for at, outcome in batch.opening.narrowed.items() if batch.opening else ():
             narrowed[leads[batch.indexes[at]]] = outcome.modifiers
 
     # An event that is in no batch still has a row in each place, to say why.
     for lead in set(leads).difference(lead for lead, _ in counters):
         for site in _sites_for_missing(events[lead], batches, target):
-            cell = lead, place_of(site, target)
-            counters[cell] = counters.get(cell, 0) + 1
+            counters[lead, place_of(site, target)] = 0
 
     ordered = sorted(counters, key=lambda c: (c[1], c[0]) if aggregation in _BY_PLACE else c)
     numbers = {cell: number for number, cell in enumerate(ordered)}

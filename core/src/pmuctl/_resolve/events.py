@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -68,6 +68,14 @@ def resolve_listed(lookup: Lookup, pmu: Pmu, listed: Event) -> ResolvedEvent:
     return ResolvedEvent(**fields, pmu=pmu, label=label, text=label, origin=(listed.name, ()))
 
 
+class _Placed(NamedTuple):
+    """A match, the number of the row that it adds to, and the PMU to name that row after."""
+
+    match: Match
+    merge: int | None
+    owner: str
+
+
 class _Written:
     """One written event, less the terms that the core keeps for itself."""
 
@@ -97,19 +105,19 @@ class _Written:
     def resolve(
         self, matches: list[Match], group: int | None, leads: bool, merge: bool
     ) -> list[ResolvedEvent]:
-        matches, merges = _merge(matches) if merge else (matches, [None] * len(matches))
+        placed = _merge(matches) if merge else [_Placed(m, None, m.pmu.name) for m in matches]
+        apart = len({owner for _, _, owner in placed}) > 1
         per_pmu = Counter(match.pmu for match in matches)
         events = []
-        for match, merged in zip(matches, merges, strict=True):
+        for match, merged, owner in placed:
             pmu = match.pmu
             several = per_pmu[pmu] > 1 or is_glob(match.asked or "")
-            apart = len(per_pmu) > 1 and merged is None
             own = match.event.name if several else match.asked
             events.append(
                 ResolvedEvent(
                     **event_fields(pmu, match.event),
                     pmu=pmu,
-                    label=self._label(match, several, apart),
+                    label=self._label(match, owner, several, apart),
                     text=self.typed,
                     modifiers=modifiers.combine(
                         pmu, self.spec.modifiers, self.group_modifiers, leads=leads
@@ -122,13 +130,14 @@ class _Written:
             )
         return events
 
-    def _label(self, match: Match, several: bool, apart: bool) -> str:
+    def _label(self, match: Match, owner: str, several: bool, apart: bool) -> str:
         pmu, event, asked = match.pmu, match.event, match.asked
         real_device = pmu.scope is Scope.DEVICE and pmu.absent is None
-        with_pmu = apart or (real_device and not match.pmu_named)
+        some_cores = pmu.scope is Scope.EACH and pmu.cpus is not None and ":" not in (asked or "")
+        with_pmu = apart or ((real_device or some_cores) and not match.pmu_named)
         if self.name is not None:
             name = f"{event.name},name={self.name}" if several else self.name
-            return f"{pmu.name}/{name}/" if apart or several else name
+            return f"{owner}/{name}/" if apart or several else name
         if not with_pmu and not several:
             # perf prints mem:ADDR/LEN without the length and what follows.
             shortened = ":" in event.name and self.typed.startswith(f"{event.name}/")
@@ -138,21 +147,36 @@ class _Written:
         name = event.name if several else spellings.get((asked or "").lower(), asked or "")
         terms = format_terms(match.terms)
         if with_pmu or asked != self.spec.name:
-            owner = pmu.name if with_pmu else self.spec.name
+            owner = owner if with_pmu else self.spec.name
             return f"{owner}/{','.join(filter(None, (name, terms)))}/{self.spec.modifiers}"
         return str(EventSpec(name, match.terms or None, self.spec.modifiers))
 
 
-def _merge(matches: list[Match]) -> tuple[list[Match], list[int | None]]:
+def _merge(matches: list[Match]) -> list[_Placed]:
     """Brings together the matches that add up to one row, and numbers those rows."""
+    families = _families({match.pmu for match in matches})
     rows: dict[object, list[Match]] = {}
     for place, match in enumerate(matches):
-        event = match.event
-        adds_up = match.pmu.merges and event.kind == "counter"
+        pmu, event = match.pmu, match.event
+        adds_up = pmu.merges and event.kind == "counter"
         name = event.name.lower() if match.asked else None
-        key = (match.pmu.plugin, name, event.unit, event.scale) if adds_up else place
+        key = (pmu.plugin, families[pmu], name, event.unit, event.scale) if adds_up else place
         rows.setdefault(key, []).append(match)
-    numbers: list[int | None] = []
+    placed = []
     for row in rows.values():
-        numbers += [next(_numbers) if len(row) > 1 else None] * len(row)
-    return [match for row in rows.values() for match in row], numbers
+        pmu = row[0].pmu
+        number, owner = (next(_numbers), families[pmu]) if len(row) > 1 else (None, "")
+        placed += [_Placed(match, number, owner or pmu.name) for match in row]
+    return placed
+
+
+def _families(pmus: set[Pmu]) -> dict[Pmu, str]:
+    """The name that each PMU shares with its like. A memory controller's `clockticks` must not
+    be added to a cache's."""
+    uses = Counter(alias for pmu in pmus for alias in set(pmu.aliases))
+    return {
+        pmu: next(
+            (alias for alias in pmu.aliases if uses[alias] > 1), pmu.name if pmu.aliases else ""
+        )
+        for pmu in pmus
+    }

@@ -97,6 +97,10 @@ class Source:
             return []
 
     @cached_property
+    def second_name(self) -> str | None:
+        return self.text("alias")
+
+    @cached_property
     def formats(self) -> dict[str, str]:
         """Each term and the bits that it fills, such as `config:0-7,32-35`."""
         return {term: self.text(f"format/{term}") or "" for term in self._files("format")}
@@ -167,7 +171,7 @@ def _pmu(source: Source, taken: set[str]) -> Pmu:
         sysfs_path=source.folder,
         scope=Scope.LISTED_CPUS if source.is_uncore else Scope.EACH,
         cpus=source.cpus if source.is_uncore or source.is_hybrid else None,
-        merges=not source.is_core,
+        merges=not source.is_core and any(_without_instance(n) != n for n in _names(source)),
         may_block=False,
         capabilities={},
         probe_capability=source.capability,
@@ -176,10 +180,14 @@ def _pmu(source: Source, taken: set[str]) -> Pmu:
     )
 
 
+def _names(source: Source) -> list[str]:
+    return [source.name, *filter(None, [source.second_name])]
+
+
 def _aliases(source: Source) -> list[str]:
     """Its name and its second name, each with and without `uncore_` and the instance's number."""
     aliases = []
-    for name in filter(None, (source.name, source.text("alias"))):
+    for name in _names(source):
         for each in (name, _without_instance(name)):
             aliases += [each, each.removeprefix("uncore_")]
     return [alias for alias in dict.fromkeys(aliases) if alias]
