@@ -22,6 +22,8 @@ _FORBIDDEN = (errno.EACCES, errno.EPERM)
 # How drivers say that a member does not fit in its group.
 _CROWDED = (errno.EINVAL, errno.E2BIG, errno.ENOSPC)
 _ATTEMPTS_ON_A_RUNNING_THREAD = 8
+# Left free for imports, the output and other plugins.
+_SPARE_DESCRIPTORS = 8
 
 _MISFIT = Missing(
     "its group has more events than the PMU can count at once, or events that exclude each other",
@@ -97,6 +99,7 @@ class _Opener:
         self.groups: list[_Group] = []
         self.outcomes: list[Missing | Narrowed | None] = [None] * len(events)
         self._reasons: Reasons | None = None
+        self._first_spare = os.sysconf("SC_OPEN_MAX") - _SPARE_DESCRIPTORS
 
     @property
     def reasons(self) -> Reasons:
@@ -165,19 +168,23 @@ class _Opener:
         if event.cpus is not None and self.place.cpu < 0:
             return _NEEDS_CPUS
         code = self._try(group, event, attr)
-        narrowed = code in _FORBIDDEN and not attr.flags & _attr.LEVELS and self.place.cpu < 0
-        if narrowed:
-            attr = attr.having(_attr.USER_ONLY)
+        added = ""
+        if code in _FORBIDDEN and not attr.flags & _attr.LEVELS and self.place.cpu < 0:
+            added, attr = "u", attr.having(_attr.USER_ONLY)
             code = self._try(group, event, attr)
+        # Apple's cores refuse an event that does not leave guests out.
+        may_leave_guests = code == errno.EOPNOTSUPP and not set("GH") & set(event.modifiers)
+        if may_leave_guests and not self._try(group, event, attr.having(_attr.EXCLUDE_GUEST)):
+            added, code = f"{added}H", 0
         if code:
-            return self._failure(group, event, attr, code, narrowed)
+            return self._failure(group, event, attr, code, narrowed=bool(added))
         if event.filter is not None:
             try:
                 self.kernel.set_filter(group.descriptors[-1], event.filter)
             except OSError as error:
                 self.kernel.close(group.descriptors.pop())
                 return self.reasons.bad_filter(event, error)
-        return self.reasons.narrowed() if narrowed else None
+        return self.reasons.narrowed(added) if added else None
 
     def _try(self, group: _Group, event: ResolvedEvent, attr: Attr) -> int:
         """Adds the event to the group. Returns the errno, or 0."""
@@ -198,9 +205,11 @@ class _Opener:
 
     def _add(self, group: _Group, attr: Attr) -> None:
         place = self.place
-        group.descriptors.append(
-            self.kernel.open(attr, place.pid, place.cpu, group.leader, place.cgroup)
-        )
+        descriptor = self.kernel.open(attr, place.pid, place.cpu, group.leader, place.cgroup)
+        if descriptor >= self._first_spare:
+            self.kernel.close(descriptor)
+            raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+        group.descriptors.append(descriptor)
 
     def _failure(
         self, group: _Group, event: ResolvedEvent, attr: Attr, code: int, narrowed: bool

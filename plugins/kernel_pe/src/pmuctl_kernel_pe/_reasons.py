@@ -57,8 +57,10 @@ class Reasons:
         attr = attr.having(_attr.DISABLED)
         return self._machine.kernel.refusal(attr, place.pid, place.cpu, place.cgroup)
 
-    def narrowed(self) -> Narrowed:
-        return Narrowed("u", self._forbids("counting in the kernel"), _lower_paranoid(1))
+    def narrowed(self, modifiers: str) -> Narrowed:
+        if "u" not in modifiers:
+            return Narrowed(modifiers, "this PMU cannot count inside virtual machines")
+        return Narrowed(modifiers, self._forbids("counting in the kernel"), _lower_paranoid(1))
 
     def bad_filter(self, event: ResolvedEvent, error: OSError) -> Missing:
         if event.type != TRACEPOINT and event.pmu.state.text("nr_addr_filters") is None:
@@ -131,7 +133,7 @@ class Reasons:
 
             most = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
             return Missing(
-                f"the limit of {most} open files is reached: each event needs one per CPU or thread",
+                f"the limit of {most} open files is reached: an event needs one per CPU or thread",
                 "raise it with ulimit -n, or count fewer events",
             )
         if code == errno.ENFILE:

@@ -10,12 +10,14 @@ import attrs
 
 from pmuctl import Event, EventError, Missing, Term, parse_cpu_list
 from pmuctl_kernel_pe import _generic
-from pmuctl_kernel_pe._generic import CACHE, HARDWARE, SOFTWARE
+from pmuctl_kernel_pe._generic import CACHE, HARDWARE, SOFTWARE, TRACEPOINT
 
 if TYPE_CHECKING:
     from pmuctl_kernel_pe._pmus import Source
 
 _CONFIGS = ("config", "config1", "config2", "config3", "config4")
+# How `perf list --details` spells the generic events.
+_GENERIC_TERMS = {"legacy-hardware-config": HARDWARE, "legacy-cache-config": CACHE}
 _SETTINGS = ("period", "percore")
 _HEX = "0123456789abcdefABCDEF"
 #: The value of a term that a sysfs event leaves to the user.
@@ -36,6 +38,10 @@ def raw_config(name: str) -> int | None:
     if name[:1] == "r" and 2 <= len(name) <= 17 and not name[1:].strip(_HEX):
         return int(name[1:], 16)
     return None
+
+
+def _raw_term(term: Term) -> int | None:
+    return raw_config(term.name.replace("r0x", "r", 1)) if term.bare else None
 
 
 def sysfs_event(source: Source, file: str) -> Event:
@@ -95,9 +101,14 @@ def _parse_scale(text: str | None) -> float:
 def apply(source: Source, event: Event | None, terms: Sequence[Term]) -> Event:
     if event is None:
         event = Event(source.name, type=source.type, config=0)
+        for term in terms:
+            if source.is_core and term.name in _GENERIC_TERMS:
+                config = _numeric(term) | source.extension
+                generic = attrs.evolve(event, type=_GENERIC_TERMS[term.name], config=config)
+                return apply(source, generic, [other for other in terms if other is not term])
     elif not terms and not has_parameters(event):
         return event
-    elif event.type in (HARDWARE, CACHE):
+    elif event.type in (HARDWARE, CACHE, SOFTWARE, TRACEPOINT):
         event = _with_bit_fields(source, event, terms)
 
     given = {term.name for term in terms}
@@ -115,14 +126,18 @@ def apply(source: Source, event: Event | None, terms: Sequence[Term]) -> Event:
     fields = _encode(source, blank, [*own, *terms])
     if event.type == SOFTWARE:
         fields |= _generic.software_units(fields["config"])
-    elif event.type in (HARDWARE, CACHE) and not fields["config"] >> _generic.PMU_TYPE_SHIFT:
-        fields["config"] |= source.extension
     return attrs.evolve(event, **fields)
 
 
 def _with_bit_fields(source: Source, event: Event, terms: Sequence[Term]) -> Event:
     """A generic event's config is only an index, so bit fields need the PMU's own encoding."""
     for term in terms:
+        if term.name == "config" or _raw_term(term) is not None:
+            raise EventError(
+                f"'{term.name}' would make {event.name} another event",
+                f"leave one of them out, as in {source.name}/config=N/",
+                position=term.position,
+            )
         if source.formats.get(term.name, "").startswith("config:"):
             for name in (event.name, *event.aliases):
                 if name in source.event_files:
@@ -143,7 +158,7 @@ def _encode(source: Source, event: Event, terms: Sequence[Term]) -> dict[str, An
     bits = dict.fromkeys(_CONFIGS, 0)
     cpus: set[int] = set()
     for term in terms:
-        raw = raw_config(term.name.replace("r0x", "r", 1)) if term.bare else None
+        raw = _raw_term(term)
         if term.name in source.formats:
             config, placed = _place(source, term)
             bits[config] |= placed

@@ -50,7 +50,7 @@ class Tracefs:
         """Names come from a listing, so that no pattern leads out of tracefs."""
         if folder not in self._listings:
             try:
-                self._listings[folder] = sorted(os.listdir(folder))
+                self._listings[folder] = os.listdir(folder)
             except (FileNotFoundError, NotADirectoryError):
                 return []
         listing = self._listings[folder]
@@ -59,7 +59,7 @@ class Tracefs:
         return [name for name in listing if fnmatchcase(name, pattern)]
 
     def find(self, system: str, name: str) -> list[Event]:
-        """The tracepoints that match two globs."""
+        """The tracepoints that match two globs, in the folders' own order as in perf."""
         root = self._events
         if isinstance(root, Missing):
             raise EventError(root.reason, root.remedy, position=0)
@@ -77,7 +77,7 @@ class Tracefs:
     def catalogue(self, explain: bool) -> list[Event]:
         """Every tracepoint. If none can be read, `explain` gives one entry that says why."""
         try:
-            return self.find("*", "*")
+            return sorted(self.find("*", "*"), key=lambda event: event.name)
         except EventError as error:
             return [_event("*:*", 0, Missing(error.reason, error.remedy))] if explain else []
 
