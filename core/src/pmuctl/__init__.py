@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         PluginError,
         PmuctlError,
         TargetError,
+        UnknownRowError,
     )
     from pmuctl._api.events import Event, Metric, Modifiers, ResolvedEvent, Term
     from pmuctl._api.hooks import API_VERSION, hookimpl
@@ -24,19 +25,36 @@ if TYPE_CHECKING:
     from pmuctl._api.pmu import Capability, Pmu, Scope
     from pmuctl._api.readings import DirectReader, Missing, Narrowed, Opened, Reading
     from pmuctl._api.target import Target
+    from pmuctl._cli.launch import Launcher
+    from pmuctl._cli.signals import Interrupts
+    from pmuctl._library.counter import Counter
+    from pmuctl._library.listing import Listed, list_events, read
+    from pmuctl._library.region import Region, measure
+    from pmuctl._library.result import Count, Result
+    from pmuctl._library.session import Session, intervals
+    from pmuctl._open.command import Command
+    from pmuctl._render.text import printable
+    from pmuctl._resolve.catalog import Catalog
 
 __version__ = "0.1.0"
 
 __all__ = [
     "API_VERSION",
     "Capability",
+    "Catalog",
+    "Command",
     "CommandError",
+    "Count",
+    "Counter",
     "DeviceLost",
     "DirectReader",
     "Event",
     "EventError",
     "ExpressionError",
     "Host",
+    "Interrupts",
+    "Launcher",
+    "Listed",
     "Metric",
     "Missing",
     "Modifiers",
@@ -47,25 +65,44 @@ __all__ = [
     "Pmu",
     "PmuctlError",
     "Reading",
+    "Region",
     "ResolvedEvent",
+    "Result",
     "Scope",
+    "Session",
     "Target",
     "TargetError",
     "Term",
+    "UnknownRowError",
     "hookimpl",
+    "intervals",
+    "list_events",
+    "measure",
     "parse_cpu_list",
+    "printable",
+    "read",
     "read_text",
 ]
 
 _MODULES = {
     "_api.errors": "CommandError DeviceLost EventError ExpressionError NotCountedError "
-    "PluginError PmuctlError TargetError",
+    "PluginError PmuctlError TargetError UnknownRowError",
     "_api.events": "Event Metric Modifiers ResolvedEvent Term",
     "_api.hooks": "API_VERSION hookimpl",
     "_api.host": "Host parse_cpu_list read_text",
     "_api.pmu": "Capability Pmu Scope",
     "_api.readings": "DirectReader Missing Narrowed Opened Reading",
     "_api.target": "Target",
+    "_cli.launch": "Launcher",
+    "_cli.signals": "Interrupts",
+    "_library.counter": "Counter",
+    "_library.listing": "Listed list_events read",
+    "_library.region": "Region measure",
+    "_library.result": "Count Result",
+    "_library.session": "Session intervals",
+    "_open.command": "Command",
+    "_render.text": "printable",
+    "_resolve.catalog": "Catalog",
 }
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from operator import add
 from typing import TypeAlias
 
 from pmuctl._api.readings import Missing
@@ -9,6 +11,9 @@ from pmuctl._api.readings import Missing
 #: A counter's change or a gauge's reading, unscaled; a mean of runs may be fractional.
 #: None means that the row was not due at this tick, because of `every=`.
 Raw: TypeAlias = int | float | Missing | None
+
+#: Row numbers. Evenly spaced ones are a slice, which is several times quicker to add to.
+Rows: TypeAlias = slice | Sequence[int]
 
 IDLE = Missing("the target did not run on a CPU in this time")
 STARVED = Missing(
@@ -26,6 +31,7 @@ class Tick:
         "duration_ns",
         "enabled",
         "errors",
+        "lifetimes",
         "lost",
         "partial",
         "ranges",
@@ -58,6 +64,15 @@ class Tick:
         self.ranges: dict[int, tuple[float, float, float]] = {}
         #: Over several runs: each row's standard error, relative to its mean.
         self.errors: list[float] | None = None
+        #: Where asked for: what `Meter.present` gave.
+        self.lifetimes: list[Raw] | None = None
+
+
+def as_slice(rows: list[int]) -> Rows:
+    step = rows[1] - rows[0] if len(rows) > 3 else 0
+    if step > 0 and rows == list(range(rows[0], rows[-1] + 1, step)):
+        return slice(rows[0], rows[-1] + 1, step)
+    return rows
 
 
 class Sums:
@@ -76,6 +91,28 @@ class Sums:
         #: The rows whose change began before this interval.
         self.stretched: dict[int, Missing] = {}
         self.idle: set[int] = set()
+
+    def add(self, rows: Rows, values: Sequence[int], time_ns: int) -> None:
+        """Adds values that were counted throughout `time_ns`."""
+        raws, enabled, running = self.raws, self.enabled, self.running
+        if not isinstance(rows, slice):
+            for row, value in zip(rows, values, strict=False):
+                raws[row] += value
+                enabled[row] += time_ns
+                running[row] += time_ns
+            return
+        count, times = len(values), enabled[rows]
+        raws[rows] = map(add, raws[rows], values) if any(running[rows]) else values
+        if times == running[rows] and times.count(times[0]) == count:
+            enabled[rows] = running[rows] = [times[0] + time_ns] * count
+        else:
+            enabled[rows] = [time + time_ns for time in times]
+            running[rows] = [time + time_ns for time in running[rows]]
+
+    def rule_out(self, reasons: Mapping[int, Missing]) -> None:
+        for row, why in reasons.items():
+            self.missing[row] = why
+            self.raws[row] = self.enabled[row] = self.running[row] = 0
 
     def close(self, time_ns: int, duration_ns: int) -> Tick:
         raws: list[Raw] = list(self.raws)

@@ -72,6 +72,10 @@ class NotCountedError(PmuctlError):
     """A number was demanded of an event that has none."""
 
 
+class UnknownRowError(PmuctlError, KeyError):
+    """A name means none of a result's rows, or several."""
+
+
 class DeviceLost(PmuctlError):
     """Raised by `open` or `read` when the handle is of no further use.
 

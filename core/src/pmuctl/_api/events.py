@@ -53,7 +53,7 @@ class Event:
     caveat: str | None = None
     #: The multiplier of the raw value inside expressions, where that is not `scale`.
     expression_scale: float | None = None
-    #: Counts once for each package, however many of its CPUs it could be opened on.
+    #: Counts once for each die of a package, however many of its CPUs it could be opened on.
     per_package: bool = False
     #: Opens on these CPUs only.
     cpus: tuple[int, ...] | None = None

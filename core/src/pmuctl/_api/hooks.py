@@ -103,7 +103,7 @@ class Hooks:
         Return, in the order of `events`, each one's raw integer as the source has it, or `Missing`:
         never a zero for what could not be read. The core subtracts, unwraps and scales. Events
         that take turns on the hardware are given as `(values, enabled, running)`, which stands for
-        the next `len(values)` events.
+        the next `len(values)` events; make `values` anew each time.
 
         To fail the whole snapshot, return one `Missing`, or raise `OSError` or `PmuctlError`; the
         next tick tries again. Raise `DeviceLost` to be opened anew. Calls for one PMU never

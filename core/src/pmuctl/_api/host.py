@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 import attrs
@@ -45,6 +47,8 @@ class Host:
     sys: Path = attrs.field(default=Path("/sys"), converter=Path)
     proc: Path = attrs.field(default=Path("/proc"), converter=Path)
     dev: Path = attrs.field(default=Path("/dev"), converter=Path)
+    #: Nanoseconds that never go back. Tests put a `pmuctl.testing.SteppedClock` here.
+    clock: Callable[[], int] = attrs.field(default=time.monotonic_ns, kw_only=True, repr=False)
 
     @classmethod
     def from_environment(cls) -> Host:

@@ -9,6 +9,7 @@ from typing import Any
 from pmuctl._api.errors import CommandError, NotCountedError, PluginError, PmuctlError
 from pmuctl._api.host import Host
 from pmuctl._cli.arguments import UsageError, command_parser
+from pmuctl._cli.limits import raise_descriptor_limit
 from pmuctl._cli.output import OutputError, say, say_error, show
 from pmuctl._plugins.entries import COMMANDS, entry_points
 from pmuctl._plugins.plugin import FAULTS
@@ -20,7 +21,8 @@ BUILT_IN = {
     "list": "list events, metrics and PMUs",
     "read": "show present values and lifetime totals of device events",
     "explain": "show what event strings resolve to, without opening them",
-    "plugins": "show the installed plugins",
+    "plugins": "show the installed plugins, check one, or start a new one",
+    "doctor": "say what you can measure here, and how to measure more",
 }
 _WITH_VALUE = ("--root", "--device", "--plugin-file", "--read-timeout")
 #: The seconds that clean-up waits for a hung call, once the results are out.
@@ -112,6 +114,7 @@ class _Guarded:
 
 
 def _run(name: str, command: Any, options: argparse.Namespace) -> int:
+    raise_descriptor_limit()
     catalog = Catalog(
         Host.under(options.root) if options.root else None,
         plugin_files=options.plugin_file,

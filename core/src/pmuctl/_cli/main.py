@@ -25,10 +25,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 0
         from pmuctl._cli.dispatch import dispatch
 
-        return dispatch(arguments)
+        status = dispatch(arguments)
+        if sys.stdout is not None:
+            sys.stdout.flush()  # a plugin's command may have used print
+        return status
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python's last flush would complain
         return 141  # as if by SIGPIPE
 
 

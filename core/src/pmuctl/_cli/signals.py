@@ -18,7 +18,10 @@ _LOOK = 0.005
 
 
 class Interrupts:
-    """While entered, SIGINT, SIGTERM and SIGHUP make `descriptor` readable and nothing more."""
+    """While entered, SIGINT, SIGTERM and SIGHUP make `descriptor` readable and nothing more.
+
+    It is for subcommands, which run in the main thread and own the process.
+    """
 
     def __enter__(self) -> Self:
         #: The first signal that came.
@@ -43,6 +46,7 @@ class Interrupts:
         self._pending.append(number)
 
     def drain(self) -> None:
+        """Makes `descriptor` unreadable again."""
         with contextlib.suppress(BlockingIOError):
             os.read(self.descriptor, 4096)
 

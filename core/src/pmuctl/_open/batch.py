@@ -6,7 +6,6 @@ import errno
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from time import monotonic_ns
 from typing import Any
 
 from pmuctl._api.errors import DeviceLost, PluginError, PmuctlError
@@ -58,6 +57,7 @@ class Batch:
         self.lost = False
         self.thread_ended = False
         self._catalog = catalog
+        self._clock = catalog.host.clock
         self._registry = catalog._registry
         self._plugin = self._registry.plugins[self.pmu.plugin]
         self._cleanup = ExitStack()
@@ -109,17 +109,17 @@ class Batch:
             self._reopen()
         opening = self.opening
         if self._read is None:
-            self.inbox.append((monotonic_ns(), opening, self.failure or ()))
+            self.inbox.append((self._clock(), opening, self.failure or ()))
             return
         try:
             values = self._read()
-            if type(values) is not list and not isinstance(values, Missing):
-                values = list(values)
+            if not isinstance(values, Missing):
+                values = list(values)  # also a list, which the plugin may use again
         except FAULTS as cause:
             values = self.explain(cause, "in read")
             if _means_lost(cause):
                 self._give_up(values, lost=True)
-        self.inbox.append((monotonic_ns(), opening, values))
+        self.inbox.append((self._clock(), opening, values))
 
     def _reopen(self) -> None:
         if self.pmu.scope is not Scope.DEVICE:

@@ -51,7 +51,9 @@ class Command:
     ) -> None:
         import resource
 
-        self.argv = tuple(argv)
+        if isinstance(argv, str):
+            raise CommandError("a command is a list of words, not a string", "use shlex.split")
+        self.argv = tuple(map(os.fsdecode, argv))
         #: Once it has ended: its exit status, or 128 plus the signal that killed it.
         self.status: int | None = None
         #: Once it has ended: what it and its waited-for children used since exec.

@@ -68,7 +68,7 @@ def _sites(
     if target.cpus:
         cpus = sorted(set(cpus).intersection(target.cpus))
     if event.per_package:
-        cpus = list({host.cpu_topology(cpu)[0]: cpu for cpu in reversed(cpus)}.values())[::-1]
+        cpus = list({host.cpu_topology(cpu)[:2]: cpu for cpu in reversed(cpus)}.values())[::-1]
     if not cpus:
         choice = ",".join(map(str, own or ()))
         return Missing(

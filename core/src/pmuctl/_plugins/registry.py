@@ -154,6 +154,12 @@ class Registry:
         if error := self.plugins[pmu.plugin].exit(pmu):
             self.report(error)
 
+    def after_fork(self) -> None:
+        self.workers.reset()
+        self._discovering = threading.Lock()
+        for lane in self._lanes.values():
+            lane.busy = False
+
     def hung(self) -> list[str]:
         """The names of the PMUs with a call in flight."""
         return [name for (_, name), lane in self._lanes.items() if lane.busy]

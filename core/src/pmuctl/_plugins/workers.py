@@ -61,6 +61,9 @@ class _Worker:
 
 class Workers:
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
         self._lock = threading.Lock()
         self._all: list[_Worker] = []
         self._idle: list[_Worker] = []
@@ -120,6 +123,8 @@ class Workers:
             worker.wake.release()
         deadline = monotonic() + max(patience, _PATIENCE)
         for worker in self._all:
+            if worker.thread is threading.current_thread():  # by way of the garbage collector
+                continue
             worker.thread.join(None if worker in idle else max(deadline - monotonic(), 0))
 
     def _send(self, queue: deque[Job], this_round: _Round) -> None:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
-from time import monotonic_ns
 
 from pmuctl._account.ledger import Ledger
 from pmuctl._account.rows import Aggregation, lay_out
-from pmuctl._account.tick import DISABLED, Sums, Tick
+from pmuctl._account.tick import DISABLED, Raw, Sums, Tick
 from pmuctl._account.totals import Totals
 from pmuctl._api.events import ResolvedEvent
+from pmuctl._api.pmu import Scope
 from pmuctl._api.readings import Missing
 from pmuctl._api.target import Target
-from pmuctl._open.batch import Batch
+from pmuctl._open.batch import Batch, Snapshot
 from pmuctl._open.plan import plan_batches
 from pmuctl._plugins.workers import Lane
 from pmuctl._resolve.catalog import Catalog
@@ -20,17 +21,20 @@ from pmuctl._resolve.catalog import Catalog
 _THREAD_GAUGE = Missing("a gauge cannot be summed over threads", "use --per-thread")
 _TARGET_ENDED = Missing("the target ended before counting began")
 
+#: When the batches were read, and each one's snapshot; None for one that was passed over.
+Sweep = tuple[int, list[Snapshot | None]]
+
 
 class _Source:
     """A batch with its ledger and its schedule."""
 
-    __slots__ = ("batch", "every_ns", "has_counters", "ledger", "poll_ns", "read_ns")
+    __slots__ = ("batch", "every_ns", "has_counters", "ledger", "new_ledger", "poll_ns", "read_ns")
 
     def __init__(self, batch: Batch, rows: list[int], scale: bool) -> None:
         self.batch = batch
-        self.ledger = Ledger(
-            batch.events, rows, lambda breach: batch.explain(breach, "in read"), scale=scale
-        )
+        blame = functools.partial(batch.explain, doing="in read")
+        self.new_ledger = functools.partial(Ledger, batch.events, rows, blame, scale=scale)
+        self.ledger = self.new_ledger()
         self.has_counters = any(event.kind == "counter" for event in batch.events)
         self.every_ns = int((batch.events[0].every or 0) * 1e9)
         gaps = [event.max_gap for event in batch.events if event.max_gap]
@@ -52,6 +56,8 @@ class Meter:
         scale: bool = True,
     ) -> None:
         self.events = events
+        self.clock = catalog.host.clock
+        self.closed = False
         self._catalog = catalog
         self._workers = catalog._registry.workers
         self._timeout = catalog.read_timeout
@@ -69,7 +75,9 @@ class Meter:
             catalog.host, events, live, target, aggregation
         )
         self.sources = [_Source(b, rows, scale) for b, rows in zip(live, batch_rows, strict=True)]
-        self._polled = [source for source in self.sources if source.poll_ns]
+        self.polled = [source for source in self.sources if source.poll_ns]
+        self._any_slow = any(batch.may_block for batch in live)
+        self._baselined = [source for source in self.sources if source.has_counters]
         #: The rows that can never have a number.
         self.hopeless = self._find_hopeless(left_out, batch_rows)
         self._sums = Sums(len(self.rows))
@@ -96,7 +104,8 @@ class Meter:
         return {
             row: reasons.get(row, _TARGET_ENDED)
             for row in range(len(self.rows))
-            if row not in hopeful
+            # The sum of only those CPUs or threads on which it opened would be a wrong number.
+            if row in reasons or row not in hopeful
         }
 
     def _call(
@@ -119,24 +128,47 @@ class Meter:
         jobs = [(lane, in_turn(turns)) for lane, turns in calls.items()]
         self._workers.run(jobs, self._timeout if wait is None else min(wait, self._timeout))
 
-    def _read(
-        self, sources: Sequence[_Source], wait: float | None, *, baseline: bool = False
-    ) -> int:
-        """Reads the sources and posts what has arrived. Returns when the quick ones were read.
+    def _fetch(self, sources: Sequence[_Source], wait: float | None, baseline: bool) -> int:
+        """Reads the sources into their inboxes. Returns when the quick ones were read.
 
         The quick ones come last at a baseline and first otherwise, so that they do not count the
         wait for the slow ones. Those get `wait` seconds; with None, the whole read timeout.
         """
-        slow = [source.batch for source in sources if source.batch.may_block]
-        if baseline:
+        slow = self._any_slow and [source.batch for source in sources if source.batch.may_block]
+        if slow and baseline:
             self._call(slow, lambda batch: batch.read, wait)
         for source in sources:
             if not source.batch.may_block:
                 source.batch.read()
-        now = monotonic_ns()
+        now = self.clock()
         if slow and not baseline:
             self._call(slow, lambda batch: batch.read, wait)
+        return now
 
+    def sweep(self, *, baseline: bool = False, polled_only: bool = False) -> Sweep:
+        """Snapshots for a `Span`, which bypass the meter's own accounts."""
+        due = self._baselined if baseline else self.polled if polled_only else self.sources
+        if self._any_slow:  # a value that is late for one sweep is too old for the next
+            slow = [source.batch for source in self.sources if source.batch.may_block]
+            self._workers.await_free([batch.lane for batch in slow], self._timeout)
+            for batch in slow:
+                batch.inbox.clear()
+        now = self._fetch(due, None, baseline)
+        snapshots: list[Snapshot | None] = []
+        for source in self.sources:
+            if source.batch.inbox:
+                snapshots.append(source.batch.inbox.pop())
+            elif source in due:
+                snapshots.append((now, None, self._catalog._no_answer(source.batch.pmu)))
+            else:
+                snapshots.append(None)
+        return now, snapshots
+
+    def _read(
+        self, sources: Sequence[_Source], wait: float | None, *, baseline: bool = False
+    ) -> int:
+        """Reads the sources, and posts what has arrived."""
+        now = self._fetch(sources, wait, baseline)
         sums = None if baseline else self._sums
         for source in sources:
             source.read_ns = now
@@ -151,27 +183,25 @@ class Meter:
         """Takes the baseline, unless counting is to begin disabled, and starts the clock."""
         if counting:
             self.enable()
-        self._start_ns = self._since_ns if counting else monotonic_ns()
+        self._start_ns = self._since_ns if counting else self.clock()
 
-    def start_from_zero(self) -> None:
-        """Starts without a baseline, so that the first tick has the sources' lifetime totals."""
-        self._start_ns = self._since_ns = monotonic_ns()
+    def start_unread(self) -> None:
+        """Starts without a baseline, for a caller that wants only `present` values."""
+        self._start_ns = self._since_ns = self.clock()
         self.counting = True
         for source in self.sources:
             source.ledger.restart(self._start_ns)
-            source.ledger.count_from_zero()
 
     def enable(self) -> None:
         if self.counting:
             return
         for source in self.sources:
             source.batch.inbox.clear()
-            source.ledger.restart(monotonic_ns())
-        needing = [source for source in self.sources if source.has_counters]
-        self._read(needing, None, baseline=True)
-        for source in needing:
+            source.ledger.restart(self.clock())
+        self._read(self._baselined, None, baseline=True)
+        for source in self._baselined:
             source.ledger.note_behind()
-        self.counting, self._since_ns = True, monotonic_ns()
+        self.counting, self._since_ns = True, self.clock()
 
     def disable(self) -> None:
         if self.counting:
@@ -185,13 +215,13 @@ class Meter:
 
     def next_poll_ns(self) -> int | None:
         """When an event that declares a longest safe gap must next be read."""
-        if not self._polled or not self.counting:
+        if not self.polled or not self.counting:
             return None
-        return min(max(source.read_ns, self._since_ns) + source.poll_ns for source in self._polled)
+        return min(max(source.read_ns, self._since_ns) + source.poll_ns for source in self.polled)
 
     def poll(self, wait: float) -> None:
-        now = monotonic_ns()
-        due = [source for source in self._polled if source.read_ns + source.poll_ns <= now]
+        now = self.clock()
+        due = [source for source in self.polled if source.read_ns + source.poll_ns <= now]
         self._read(due, wait)
 
     def tick(self, interval: float | None = None, *, wait: float = float("inf")) -> Tick:
@@ -203,21 +233,19 @@ class Meter:
             if interval is None:
                 now = self._read(self.sources, None)
             else:
-                soon = monotonic_ns() + interval * 5e8
+                soon = self.clock() + interval * 5e8
                 due = [s for s in self.sources if s.read_ns + s.every_ns <= soon]
-                now = self._read(due, min(wait, interval))
+                now = self._read(due, wait)
             self._counted_ns += max(now - self._since_ns, 1)
             self._since_ns = now
             self._settle()
         else:
-            now = monotonic_ns()
+            now = self.clock()
 
         sums, self._sums = self._sums, Sums(len(self.rows))
         if not self._counted_ns:
             sums.missing = dict.fromkeys(range(len(self.rows)), DISABLED)
-        for row, why in self.hopeless.items():
-            sums.missing[row] = why
-            sums.raws[row] = sums.enabled[row] = sums.running[row] = 0
+        sums.rule_out(self.hopeless)
         tick = sums.close(now - self._start_ns, self._counted_ns)
         self._counted_ns = 0
         self._totals.add(tick)
@@ -233,6 +261,18 @@ class Meter:
         for row, why in self.hopeless.items():
             total.raws[row] = why
         return total
+
+    def present(self) -> list[Raw]:
+        """As of the last tick: each device's own totals, and for other rows the run's."""
+        values = self.total().raws
+        devices: dict[int, Raw] = {}
+        for source in self.sources:
+            if source.batch.pmu.scope is Scope.DEVICE:
+                for row, value in zip(source.ledger.rows, source.ledger.present(), strict=True):
+                    other = devices.get(row, 0)  # of a PMU that merges into the same row
+                    if isinstance(other, int):
+                        devices[row] = value + other if isinstance(value, int) else value
+        return [self.hopeless.get(row) or devices.get(row, raw) for row, raw in enumerate(values)]
 
     def troubles(self) -> list[tuple[int, Missing]]:
         """What is already known to be wrong, by row: failed opens, and failed baselines."""
@@ -253,6 +293,7 @@ class Meter:
 
     def close(self) -> None:
         """Closes each batch, after the call that it has in flight, if any."""
+        self.closed = True
         while self._batches:
             batch = self._batches.pop()
             self._workers.when_free(batch.lane, batch.close)

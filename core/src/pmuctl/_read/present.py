@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 
 import attrs
 
+from pmuctl._account.tick import Tick
+from pmuctl._api.errors import EventError, NotCountedError
 from pmuctl._api.events import Event, ResolvedEvent
 from pmuctl._api.pmu import Pmu, Scope
 from pmuctl._api.readings import Missing
@@ -33,8 +35,24 @@ def everything_readable(catalog: Catalog, pmus: Iterable[Pmu]) -> list[ResolvedE
     ]
 
 
+def device_events(catalog: Catalog, plugins: Sequence[str]) -> list[ResolvedEvent]:
+    """Everything readable of the named plugins, or of every device. Raises if that is nothing."""
+    scopes = (Scope.DEVICE, Scope.TARGET) if plugins else (Scope.DEVICE,)
+    pmus = catalog.pmus(*plugins)
+    if events := everything_readable(catalog, (pmu for pmu in pmus if pmu.scope in scopes)):
+        return events
+    if plugins and pmus and all(pmu.scope.per_cpu for pmu in pmus):
+        raise EventError(
+            "these events have no value outside a run", "count them with 'pmuctl stat'"
+        )
+    absent = [pmu.absent for pmu in pmus if pmu.absent and pmu.scope in scopes]
+    if len(absent) == 1:
+        raise NotCountedError(absent[0].reason, absent[0].remedy)
+    found = ", ".join(why.reason for why in absent)
+    raise NotCountedError(f"there is no device to read{': ' if found else ''}{found}")
+
+
 def open_present(catalog: Catalog, events: Sequence[ResolvedEvent]) -> Meter:
-    """A meter whose first tick, after `start_from_zero`, has the present values."""
     events = [
         event
         if event.missing or has_present_value(event.pmu, event)
@@ -42,3 +60,12 @@ def open_present(catalog: Catalog, events: Sequence[ResolvedEvent]) -> Meter:
         for event in events
     ]
     return Meter(catalog, events, Target(cpus=catalog.host.online_cpus()))
+
+
+def present_tick(meter: Meter) -> Tick:
+    """Reads a meter that was not started, once."""
+    meter.start_unread()
+    tick = meter.tick()
+    tick.raws = tick.lifetimes = meter.present()
+    tick.partial = {}
+    return tick

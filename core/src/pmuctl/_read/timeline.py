@@ -49,7 +49,9 @@ class Ending:
 
     def has_come(self, readable: Sequence[int]) -> bool:
         if self._command is not None:
-            return bool(readable or self.unwatched) and self._command.poll() is not None
+            if readable or self.unwatched:
+                self._command.poll()
+            return self._command.status is not None
         for descriptor in readable:
             if descriptor in self.descriptors:
                 self.descriptors.remove(descriptor)
@@ -95,7 +97,7 @@ class Timeline:
         step = max(int(interval * 1e9), 1) if interval else 0
         # Ticks keep to a grid, so that the time they take never adds up to a drift.
         beat = meter.start_ns + step if step else None
-        while not self._stopped:
+        while not (self._stopped or ending.has_come(())):
             now = monotonic_ns()
             poll = meter.next_poll_ns()
             alarm = self._alarms[0][0] if self._alarms else None

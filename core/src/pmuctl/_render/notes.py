@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from pmuctl._account.tick import Tick
 from pmuctl._api.readings import Missing
 from pmuctl._derive.sheet import Sheet
+from pmuctl._render.text import some_of
 
 if TYPE_CHECKING:
     from pmuctl._derive.figures import Outcome
 
-_NAMES_SHOWN = 4
 _REMEMBERED = 100_000
 
 #: A row's name, what is the matter with it (`partial`, or empty for no number), and why.
@@ -52,6 +52,5 @@ class Notes:
         lines = []
         for (state, why), those in names.items():
             state = state or ("not supported" if why.unsupported else "not counted")
-            more = f" and {len(those) - _NAMES_SHOWN} more" if those[_NAMES_SHOWN:] else ""
-            lines.append(f"{', '.join(those[:_NAMES_SHOWN])}{more}: {state}: {why}")
+            lines.append(f"{some_of(those)}: {state}: {why}")
         return lines

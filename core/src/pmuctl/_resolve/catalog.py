@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ import attrs
 from pmuctl._api.errors import EventError, PluginError
 from pmuctl._api.events import Event, Metric, ResolvedEvent
 from pmuctl._api.host import Host
-from pmuctl._api.pmu import Pmu
+from pmuctl._api.pmu import Pmu, names
 from pmuctl._api.readings import Missing
 from pmuctl._plugins.entries import Entry, file_entry, installed_entries
 from pmuctl._plugins.registry import Registry
@@ -47,6 +48,13 @@ class Catalog:
         self.host = host or Host.from_environment()
         self.read_timeout = read_timeout
         self._wanted: Callable[[Pmu], bool] = lambda pmu: True
+        if devices:
+            from pmuctl._resolve.drives import DriveChoice
+
+            self._wanted = functools.cache(DriveChoice(self.host, names(devices)))
+        #: For the library's callers that share it between threads.
+        self._lock = threading.RLock()
+        self._pid = os.getpid()
         given = [
             Entry(name, functools.partial(lambda found: found, plugin))
             for name, plugin in (plugins or {}).items()
@@ -123,6 +131,12 @@ class Catalog:
                     items = []
             offered[pmu] = [attrs.evolve(i, missing=missing) for i in items] if missing else items
         return offered
+
+    def _after_fork(self) -> None:
+        """A forked child has none of the threads that held our locks and made our calls."""
+        if self._pid != os.getpid():
+            self._pid, self._lock = os.getpid(), threading.RLock()
+            self._registry.after_fork()
 
     def _no_answer(self, pmu: Pmu) -> Missing:
         return Missing(

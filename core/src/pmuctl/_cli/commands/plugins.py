@@ -1,9 +1,15 @@
-"""Show the installed plugins: their state, type range and load time."""
+"""Show the installed plugins: their state, type range and load time.
+
+pmuctl plugins new NAME     write the folder pmuctl-NAME: a working plugin with tests
+pmuctl plugins check NAME   check an installed plugin, or a --plugin-file, against the contract
+"""
 
 from __future__ import annotations
 
 import argparse
+from pathlib import Path
 
+from pmuctl._cli.arguments import UsageError
 from pmuctl._cli.output import say_traceback, show
 from pmuctl._plugins import ranges
 from pmuctl._plugins.plugin import Plugin
@@ -12,10 +18,61 @@ from pmuctl._resolve.catalog import Catalog
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-j", "--json", action="store_true", help="one JSON object per plugin")
+    add = parser.add_argument
+    add("action", nargs="?", choices=("new", "check"), help="what to do with the plugin NAME")
+    add("name", nargs="?", metavar="NAME", help="a plugin's name")
+    add("-j", "--json", action="store_true", help="one JSON object per plugin, or per breach")
 
 
 def run(options: argparse.Namespace, catalog: Catalog) -> int:
+    if options.action and not options.name:
+        raise UsageError(f"'plugins {options.action}' needs a plugin's name")
+    return {"new": _new, "check": _check, None: _show}[options.action](options, catalog)
+
+
+def _new(options: argparse.Namespace, catalog: Catalog) -> int:
+    from pmuctl._kit.scaffold import write_plugin
+
+    name = options.name.replace("-", "_")
+    if taken := catalog._registry.plugins.get(name):
+        raise UsageError(f"{taken} has that name", "choose another")
+    folder = write_plugin(options.name, Path())
+    show(
+        f"Wrote {folder}. To try it, in the environment that has pmuctl:\n\n"
+        f"    pip install -e ./{folder} pytest\n"
+        f"    pmuctl stat -e {name}_forks -- sh -c '/bin/true; /bin/true'\n"
+        f"    pmuctl plugins check {name}\n"
+        f"    pytest {folder}\n"
+    )
+    return 0
+
+
+def _check(options: argparse.Namespace, catalog: Catalog) -> int:
+    import attrs
+
+    from pmuctl._kit.checks import check
+
+    plugins = catalog._registry.plugins
+    plugin = plugins.get(options.name.replace("-", "_")) or catalog._registry.named(options.name)
+    findings = check(plugin.entry, catalog.host)
+    breaches = findings.breaches
+    if options.json:
+        show("".join(to_json(attrs.asdict(breach)) + "\n" for breach in breaches))
+    else:
+        lines = [t for b in breaches for t in (f"{b.check}: {b.problem}", f"    {b.remedy}")]
+        verdict = f"{len(breaches)} to mend" if breaches else "passed"
+        lines.append(
+            f"{plugin}: {verdict}; {findings.listed} events listed, {findings.counted} counted"
+        )
+        if findings.why_uncounted:
+            lines.append(f"Its values were not checked: {findings.why_uncounted}")
+        show("".join(printable(line) + "\n" for line in lines))
+    for fault in findings.faults if options.verbose else ():
+        say_traceback(fault)
+    return 1 if breaches else 0
+
+
+def _show(options: argparse.Namespace, catalog: Catalog) -> int:
     registry = catalog._registry
     for plugin in registry.plugins.values():
         registry.pmus(plugin)

@@ -11,13 +11,10 @@ from contextlib import closing
 from pmuctl._account.rows import Row
 from pmuctl._account.scaling import scaler
 from pmuctl._account.tick import Raw
-from pmuctl._api.errors import NotCountedError
 from pmuctl._api.events import ResolvedEvent
-from pmuctl._api.pmu import Scope
 from pmuctl._api.readings import Missing
-from pmuctl._cli.arguments import UsageError
 from pmuctl._cli.output import UNICODE, say, show
-from pmuctl._read.present import everything_readable, open_present
+from pmuctl._read.present import device_events, open_present, present_tick
 from pmuctl._render import numbers
 from pmuctl._render.notes import Notes
 from pmuctl._render.stat_human import shown_unit
@@ -33,10 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, catalog: Catalog) -> int:
-    events = _named(options, catalog) if options.events else _all(options, catalog)
+    events = _named(options, catalog) if options.events else device_events(catalog, options.plugin)
     with closing(open_present(catalog, events)) as meter:
-        meter.start_from_zero()
-        readings = list(zip(meter.rows, meter.tick().raws, strict=True))
+        readings = list(zip(meter.rows, present_tick(meter).raws, strict=True))
     if options.json:
         show("".join(to_json(_record(row, raw)) + "\n" for row, raw in readings))
     else:
@@ -52,19 +48,6 @@ def _named(options: argparse.Namespace, catalog: Catalog) -> list[ResolvedEvent]
     if options.plugin:
         catalog._registry.use_only(options.plugin)
     return catalog.resolve(*options.events, merge=False)
-
-
-def _all(options: argparse.Namespace, catalog: Catalog) -> list[ResolvedEvent]:
-    scopes = (Scope.DEVICE, Scope.TARGET) if options.plugin else (Scope.DEVICE,)
-    pmus = catalog.pmus(*options.plugin)
-    if events := everything_readable(catalog, (pmu for pmu in pmus if pmu.scope in scopes)):
-        return events
-    if pmus and all(pmu.scope.per_cpu for pmu in pmus) and options.plugin:
-        raise UsageError(
-            "these events have no value outside a run", "count them with 'pmuctl stat'"
-        )
-    reasons = [str(pmu.absent) for pmu in pmus if pmu.absent and pmu.scope in scopes]
-    raise NotCountedError("there is no device to read", ". ".join(reasons) or None)
 
 
 def _record(row: Row, raw: Raw) -> dict[str, object]:

@@ -14,10 +14,10 @@ import attrs
 from pmuctl._api.errors import CommandError, NotCountedError
 from pmuctl._api.readings import Missing
 from pmuctl._api.target import Target
+from pmuctl._cli.launch import Launcher
 from pmuctl._cli.output import STDERR, say, write
 from pmuctl._cli.signals import Interrupts
 from pmuctl._cli.stat.destination import open_destination
-from pmuctl._cli.stat.launch import Launcher
 from pmuctl._cli.stat.reporter import ASSERTION_FAILED, Reporter
 from pmuctl._cli.stat.request import Request
 from pmuctl._derive.sheet import Sheet

@@ -1,15 +1,14 @@
-"""Starts commands as they would run without pmuctl, while pmuctl gives itself more room."""
+"""Starts commands as they would run without pmuctl."""
 
 from __future__ import annotations
 
-import contextlib
 import os
-import resource
 import signal
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pmuctl._cli.arguments import UsageError
+from pmuctl._cli.limits import restore_descriptor_limit
 from pmuctl._open.command import Command, original_environment
 
 if TYPE_CHECKING:
@@ -19,25 +18,25 @@ if TYPE_CHECKING:
 
 
 class Launcher:
-    """While entered, our descriptor limit is as high as it may go; a command's is as it was."""
+    """Starts commands for a subcommand, with the environment and limits that pmuctl was given.
+
+    Use it in a `with`, in the main thread. With `user`, measured commands run as that user.
+    """
 
     def __init__(self, user: str | None = None) -> None:
         self._user = _find_user(user) if user else None
         self._environment = original_environment()
 
     def __enter__(self) -> Self:
-        self._limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with contextlib.suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (self._limits[1], self._limits[1]))
         # With SIGCHLD ignored, the kernel would reap the command and keep its status.
         self._on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._restore()
+        signal.signal(signal.SIGCHLD, self._on_child)
 
     def _restore(self) -> None:
-        resource.setrlimit(resource.RLIMIT_NOFILE, self._limits)
+        restore_descriptor_limit()
         signal.signal(signal.SIGCHLD, self._on_child)
 
     def hold(self, argv: Sequence[str]) -> Command:

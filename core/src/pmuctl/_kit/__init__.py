@@ -1,0 +1,1 @@
+"""For plugin authors and packagers: the scaffold, the conformance checks and the doctor."""

@@ -1,0 +1,1 @@
+"""The library: what programs use in place of the commands."""

@@ -1,0 +1,122 @@
+"""One event of the calling thread, read at the least cost."""
+
+from __future__ import annotations
+
+import functools
+import threading
+import weakref
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from pmuctl._api.errors import EventError, NotCountedError
+from pmuctl._api.events import ResolvedEvent
+from pmuctl._api.readings import DirectReader, Missing
+from pmuctl._api.target import Target
+from pmuctl._read.meter import Meter
+from pmuctl._resolve.catalog import Catalog
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class Counter:
+    """Counts one event in the thread that makes it, from now on. Close it, or use `with`.
+
+    Raises `EventError` unless `event` means exactly one event, and `NotCountedError` if that
+    cannot be counted.
+    """
+
+    def __init__(self, event: str | ResolvedEvent, *, catalog: Catalog | None = None) -> None:
+        with ExitStack() as cleanup:
+            catalog = catalog or cleanup.enter_context(Catalog())
+            with catalog._lock:
+                meter = _open(catalog, event)
+            cleanup.callback(meter.close)
+            if meter.hopeless:
+                why = meter.hopeless[0]
+                raise NotCountedError(f"{meter.rows[0].name}: {why.reason}", why.remedy)
+            direct = meter.sources[0].batch.direct if len(meter.sources) == 1 else None
+            self._reader: DirectReader = direct or _HookReader(meter, catalog)
+            # This spares a Python frame. It, not we, keeps the event open: it may outlive us.
+            self.read = functools.partial(self._reader.read)  # type: ignore[method-assign]
+            self._close = weakref.finalize(self.read, cleanup.pop_all().close)
+            self._close.atexit = False  # a daemon thread may still be reading
+        #: The row's name; it ends in `:u` if only user space may be counted.
+        self.name = meter.rows[0].name
+        #: A count times `scale` is in `unit`.
+        self.unit, self.scale = meter.rows[0].unit, meter.rows[0].scale
+
+    def read(self) -> int:
+        """The raw count since opening, or a gauge's raw reading.
+
+        If the event took turns on the hardware, it is scaled up to the whole time. Raises
+        `NotCountedError` if there is no count.
+        """
+        return self._reader.read()
+
+    def read_with_times(self) -> tuple[int, int, int]:
+        """The count as it is, and the nanoseconds for which it was enabled and running."""
+        return self._reader.read_with_times()
+
+    @property
+    def path(self) -> str:
+        """How the latest value was read: `rdpmc` from the register, or `read`."""
+        return self._reader.path
+
+    @property
+    def why(self) -> str:
+        """Why that path was taken."""
+        return self._reader.why
+
+    def close(self) -> None:
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _open(catalog: Catalog, event: str | ResolvedEvent) -> Meter:
+    events = [event] if isinstance(event, ResolvedEvent) else catalog.resolve(event)
+    rows = {
+        ("merged", each.merge) if each.merge is not None else place: each.label
+        for place, each in enumerate(events)
+    }
+    if len(rows) > 1:
+        raise EventError(
+            f"a Counter takes one event, and '{event}' means {len(rows)}",
+            f"name one, such as {events[0].label}, or use measure()",
+        )
+    target = Target(threads=(threading.get_native_id(),), inherit=False, reads_itself=True)
+    return Meter(catalog, events, target, scale=False)
+
+
+class _HookReader:
+    """Reads through the plugin's `read`, for one that offers no direct reader."""
+
+    path = "read"
+
+    def __init__(self, meter: Meter, catalog: Catalog) -> None:
+        self._meter = meter
+        self._lock = catalog._lock
+        self.why = f"the plugin {meter.rows[0].plugin} has no faster way to read this event"
+        with self._lock:
+            meter.start()
+
+    def read(self) -> int:
+        count, enabled, running = self.read_with_times()
+        return count * enabled // running if running < enabled else count
+
+    def read_with_times(self) -> tuple[int, int, int]:
+        with self._lock:
+            if self._meter.closed:
+                raise NotCountedError("the counter is closed")
+            self._meter.tick()
+            total = self._meter.total()
+        raw = total.partial.get(0, total.raws[0])
+        if isinstance(raw, Missing):
+            raise NotCountedError(f"{self._meter.rows[0].name}: {raw.reason}", raw.remedy)
+        assert isinstance(raw, int)
+        return raw, total.enabled[0], total.running[0]

@@ -1,0 +1,78 @@
+"""What `list` and `read` print, for programs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, closing
+
+import attrs
+
+from pmuctl._api.events import Event, Metric
+from pmuctl._api.pmu import Pmu, names
+from pmuctl._derive.sheet import Sheet
+from pmuctl._library.result import Result
+from pmuctl._read.present import device_events, open_present, present_tick
+from pmuctl._resolve.catalog import Catalog
+from pmuctl._resolve.offers import is_hidden, matching_offers
+
+
+@attrs.frozen(kw_only=True)
+class Listed:
+    """An event or a metric that one PMU offers."""
+
+    name: str
+    aliases: tuple[str, ...]
+    #: The string that selects it: for a device's event, on this device alone.
+    selector: str
+    pmu: str
+    plugin: str
+    labels: Mapping[str, str] = attrs.field(hash=False)
+    #: `counter`, `gauge` or `metric`.
+    kind: str
+    unit: str
+    description: str
+    #: A metric's groups.
+    groups: tuple[str, ...]
+    #: Why it cannot be counted here, if that is known.
+    reason: str | None
+
+
+def list_events(
+    *filters: str, plugin: Iterable[str] = (), all: bool = False, catalog: Catalog | None = None
+) -> list[Listed]:
+    """The events and metrics that match any of `filters`, as `pmuctl list` takes them.
+
+    `plugin` names one plugin or several. With `all`, what is unsupported here is included.
+    """
+    with ExitStack() as cleanup:
+        catalog = catalog or cleanup.enter_context(Catalog())
+        offers = matching_offers(catalog, catalog.pmus(*names(plugin)), filters)
+    return [_listed(pmu, item) for pmu, item in offers if all or not is_hidden(item)]
+
+
+def _listed(pmu: Pmu, item: Event | Metric) -> Listed:
+    is_event = isinstance(item, Event)
+    needs_pmu = isinstance(item, Event) and item.category == "pmu" and pmu.absent is None
+    return Listed(
+        name=item.name,
+        aliases=getattr(item, "aliases", ()),
+        selector=f"{pmu.name}/{item.name}/" if is_event and needs_pmu else item.name,
+        pmu=pmu.name,
+        plugin=pmu.plugin,
+        labels=dict(pmu.labels),
+        kind=getattr(item, "kind", "metric"),
+        unit=item.unit,
+        description=item.description,
+        groups=getattr(item, "groups", ()),
+        reason=str(item.missing) if item.missing else None,
+    )
+
+
+def read(*events: str, plugin: Iterable[str] = (), catalog: Catalog | None = None) -> Result:
+    """Device events' present values and lifetime totals; without `events`, all of `plugin`'s."""
+    with ExitStack() as cleanup:
+        catalog = catalog or cleanup.enter_context(Catalog())
+        resolved = catalog.resolve(*events, merge=False) or device_events(catalog, names(plugin))
+        meter = cleanup.enter_context(closing(open_present(catalog, resolved)))
+        tick = present_tick(meter)
+    return Result(Sheet(meter.rows), lambda: tick)

@@ -1,0 +1,65 @@
+"""Chooses the events and metrics to list."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from pmuctl._api.events import Event, Metric
+from pmuctl._api.pmu import Pmu
+from pmuctl._plugins.entries import is_glob
+from pmuctl._resolve.catalog import Catalog
+
+CATEGORIES = {
+    **{word: word for word in ("hw", "sw", "cache", "tracepoint", "pmu", "metric", "metricgroup")},
+    "hardware": "hw",
+    "software": "sw",
+    "hwcache": "cache",
+    "metrics": "metric",
+    "metricgroups": "metricgroup",
+}
+
+
+def matching_offers(
+    catalog: Catalog, pmus: Iterable[Pmu], filters: Sequence[str]
+) -> list[tuple[Pmu, Event | Metric]]:
+    """What the PMUs offer that any of the filters selects, unsupported or not."""
+    pmus = list(pmus)
+    # No device is asked what it supports unless something of its could be shown.
+    devices = [pmu for pmu in pmus if filters and not pmu.scope.per_cpu]
+    unwanted = {
+        pmu
+        for pmu, items in catalog.offers(devices, probe=False).items()
+        if not any(_is_wanted(filters, pmu, item) for item in items)
+    }
+    return [
+        (pmu, item)
+        for pmu, items in catalog.offers(pmu for pmu in pmus if pmu not in unwanted).items()
+        for item in items
+        if _is_wanted(filters, pmu, item)
+    ]
+
+
+def is_hidden(item: Event | Metric) -> bool:
+    unsupported = item.missing is not None and item.missing.unsupported
+    return unsupported or (isinstance(item, Event) and item.deprecated)
+
+
+def matches_any(filters: Sequence[str], *names: str) -> bool:
+    return not filters or any(
+        fnmatchcase(name.lower(), word.lower()) if is_glob(word) else word.lower() in name.lower()
+        for word in filters
+        for name in names
+    )
+
+
+def _is_wanted(filters: Sequence[str], pmu: Pmu, item: Event | Metric) -> bool:
+    if not filters:
+        return True
+    kinds = (item.category,) if isinstance(item, Event) else ("metric", "metricgroup")
+    others = item.aliases if isinstance(item, Event) else item.groups
+    names = (item.name, *others, pmu.name, *pmu.aliases, f"{pmu.name}/{item.name}/")
+    words = [word for word in filters if word not in CATEGORIES]
+    return any(CATEGORIES.get(word) in kinds for word in filters) or (
+        bool(words) and matches_any(words, *names)
+    )
