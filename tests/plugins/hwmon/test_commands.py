@@ -10,6 +10,7 @@ from importlib.metadata import distribution
 
 import pytest
 
+from pmuctl_hwmon import list_events
 from support.cli import counts, json_lines
 
 # file, raw, event, config, value, unit
@@ -92,6 +93,32 @@ def test_energy_is_a_change_and_temperature_the_last_reading(sysfs):
     events = "hwmon_xe/energy1,name=used/,hwmon_xe/temp1/"
     done = sysfs.run("stat", "-j", "-e", events, "sh", "-c", work)
     assert counts(done.stderr) == {"used": 2.5, "hwmon_xe/temp1/": -7}
+
+
+def test_a_cards_energy_joins_the_group_once(sysfs):
+    card = sysfs.add(0, "xe", "pci0/gpu", energy1_input=1_000_000, energy2_input=0)
+    tile = sysfs.add(1, "i915_gt0", "pci0/other", energy1_input=0)
+    work = f"echo 4000000 | tee {card}/energy?_input {tile}/energy1_input; sleep 0.1"
+    done = sysfs.run("stat", "-j", "-M", "energy", "sh", "-c", work)
+    rows = {row["event"]: row for row in json_lines(done.stderr) if row["pmu"].startswith("hwmon")}
+    assert set(rows) == {f"hwmon_xe/{name}/" for name in ("energy1", "gpu_energy", "gpu_power")}
+    assert float(rows["hwmon_xe/gpu_energy/"]["metric-value"]) == 3
+    assert 0 < float(rows["hwmon_xe/gpu_power/"]["metric-value"]) <= 30
+
+
+@pytest.mark.parametrize(
+    ("driver", "sensors", "headlines"),
+    [
+        ("coretemp", "temp10 temp2 in0", ["temp2"]),
+        ("amdgpu", "temp1 temp2 fan1 power1 energy1 freq1", ["fan1", "power1", "temp1"]),
+        ("meter", "energy1 energy2", ["energy1"]),
+        ("drivetemp", "temp1", []),
+    ],
+)
+def test_headlines_are_a_few_that_are_harmless_to_watch(sysfs, driver, sensors, headlines):
+    sysfs.add(0, driver, **{f"{sensor}_input": 1 for sensor in sensors.split()})
+    listed = list_events(sysfs.pmus()[0], metrics_only=False)
+    assert [event.name for event in listed if event.headline] == headlines
 
 
 def test_energy_that_falls_is_not_counted(sysfs):
@@ -177,5 +204,5 @@ def test_a_thousand_sensors_within_the_usual_limit_on_files(sysfs):
 )
 def test_other_events_do_not_load_the_plugin(name):
     declared = distribution("pmuctl-hwmon").entry_points.select(group="pmuctl.names").names
-    assert len(declared) == len(KINDS)
+    assert all(any(fnmatchcase(kind[2], glob) for glob in declared) for kind in KINDS)
     assert not any(fnmatchcase(name, glob) for glob in declared)

@@ -19,7 +19,7 @@ def opened(sysfs):
 
         def open_sensors(*names):
             pmu = sysfs.pmus()[0]
-            events = {event.name: event for event in hwmon.list_events(pmu)}
+            events = {event.name: event for event in hwmon.list_events(pmu, False)}
             batch = hwmon.open_sensors(pmu, [events[name] for name in names], cleanup)
             assert not any(batch.outcomes)
             return lambda: hwmon.read(batch.handle)
@@ -132,7 +132,7 @@ def test_a_removed_chip_is_lost_even_if_another_takes_its_number(sysfs, opened, 
 def test_a_chip_replaced_before_it_is_opened_is_lost(sysfs):
     chip = sysfs.add_drive(0, "A", controller=0)
     pmu = sysfs.pmus()[0]
-    events = list(hwmon.list_events(pmu))
+    events = list(hwmon.list_events(pmu, False))
     (sysfs.root / "class/hwmon/hwmon0").unlink()
     chip.rename(sysfs.root / "gone")
     sysfs.add_drive(0, "B", controller=0)

@@ -8,7 +8,22 @@ from support.cli import counts, json_lines, pmuctl
 from support.data import write_tree
 
 CPU = "sys/devices/system/cpu"
-NAMES = ["duration_time", "user_time", "system_time", "has_pmem", "num_cores", "num_cpus", "num_cpus_online", "num_dies", "num_packages", "slots", "smt_on", "system_tsc_freq", "core_wide", "target_cpu"]
+NAMES = [
+    "duration_time",
+    "user_time",
+    "system_time",
+    "has_pmem",
+    "num_cores",
+    "num_cpus",
+    "num_cpus_online",
+    "num_dies",
+    "num_packages",
+    "slots",
+    "smt_on",
+    "system_tsc_freq",
+    "core_wide",
+    "target_cpu",
+]
 
 
 def machine(root, cpus, present):

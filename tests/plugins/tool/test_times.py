@@ -108,6 +108,15 @@ def test_a_command_with_its_children():
     assert got["duration_time"] >= 0.5e9
 
 
+def test_the_overview_has_the_three_times_in_seconds():
+    work = f"{spinner(0.2)}; sleep 0.2"
+    done = pmuctl("stat", "-j", "-M", "overview", "sh", "-c", work, env={"PMUCTL_PLUGINS": "tool"})
+    got = {row["event"]: float(row["metric-value"]) for row in json_lines(done.stderr)}
+    assert list(got) == ["elapsed_time", "user_cpu_time", "system_cpu_time"]
+    assert got["user_cpu_time"] + got["system_cpu_time"] == about(0.21)
+    assert 0.4 <= got["elapsed_time"] < 60
+
+
 def test_work_in_the_kernel_is_system_time():
     work = ["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=100", "status=none"]
     got = counts(pmuctl("stat", "-j", "-e", TIMES, *work).stderr)

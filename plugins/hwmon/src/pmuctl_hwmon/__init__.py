@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
-from pmuctl import Event, Host, Missing, Opened, Pmu, ResolvedEvent, Term, hookimpl
+from pmuctl import Event, Host, Metric, Missing, Opened, Pmu, ResolvedEvent, Term, hookimpl
 from pmuctl_hwmon._batch import Batch
 from pmuctl_hwmon._chips import chip_pmus
+from pmuctl_hwmon._metrics import chip_metrics, gpu_metrics
 from pmuctl_hwmon._sensors import KINDS, sensor_by_config, sensor_by_name, sensor_events
 
 TYPE_RANGE = range(0xFFFF0000, 0xFFFFFFFE)
@@ -25,10 +26,14 @@ def discover(host: Host) -> list[Pmu]:
 
 
 @hookimpl
-def list_events(pmu: Pmu) -> Iterator[Event]:
+def list_events(pmu: Pmu, metrics_only: bool) -> Iterator[Event | Metric]:
     if pmu.absent:
-        return (kind.event(kind.first) for kind in KINDS.values())
-    return sensor_events(pmu.state.folder)
+        yield from (kind.event(kind.first) for kind in KINDS.values())
+        yield from gpu_metrics("energy1", groups=())
+        return
+    if not metrics_only:
+        yield from sensor_events(pmu.state.folder, pmu.state.name)
+    yield from chip_metrics(pmu.state)
 
 
 @hookimpl

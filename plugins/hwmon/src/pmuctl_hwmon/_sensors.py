@@ -42,7 +42,9 @@ class Kind:
         #: The raw values that can be a measurement, and one that says there is none.
         self.lowest, self.highest, self.unknown = lowest, highest, unknown
 
-    def event(self, number: int, label: str = "", *, averaged: bool = False) -> Event:
+    def event(
+        self, number: int, label: str = "", *, averaged: bool = False, headline: bool = False
+    ) -> Event:
         shown = label.strip()
         # perf keeps the spaces that some drivers pad a label with.
         spellings = dict.fromkeys([shown, label] if shown else [])
@@ -57,6 +59,7 @@ class Kind:
             kind="counter" if counts else "gauge",
             max_gap=_ENERGY_GAP if counts else None,
             description=f"{description}: {shown}" if shown else description,
+            headline=headline,
         )
 
 
@@ -135,6 +138,10 @@ class SensorFiles:
                 if not any(f"{kind.name}{number}{other}" in self.names for other in better):
                     yield kind.code << _NUMBER_BITS | number, match[0]
 
+    def first(self, kind: str) -> int | None:
+        """The config of the lowest-numbered sensor of a kind."""
+        return next((c for c in self.values if c >> _NUMBER_BITS == KINDS[kind].code), None)
+
     def beside(self, config: int, item: str) -> str | None:
         """The path of a sensor's `label` or `fault` file, if it has one."""
         kind, number = split_config(config)
@@ -142,14 +149,24 @@ class SensorFiles:
         return f"{self.folder}/{name}" if name in self.names else None
 
 
-def sensor_events(chip: Path) -> Iterator[Event]:
+def sensor_events(chip: Path, driver: str) -> Iterator[Event]:
     """A chip's events. Only labels are read: reading a value or a limit may wake the device."""
     files = SensorFiles(chip)
+    # Drivers number the sensor of the whole device first: Composite, Package, Tctl, edge.
+    headlines = {
+        files.first("temp"),
+        files.first("fan"),
+        files.first("power") or files.first("energy"),
+    }
     for config, name in files.values.items():
         kind, number = split_config(config)
         label = files.beside(config, "label")
         yield kind.event(
-            number, _first_line(label) if label else "", averaged=name.endswith("_average")
+            number,
+            _first_line(label) if label else "",
+            averaged=name.endswith("_average"),
+            # Watching a hard disk's temperature can keep it from spinning down.
+            headline=config in headlines and driver != "drivetemp",
         )
 
 

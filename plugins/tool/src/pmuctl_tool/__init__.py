@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from pmuctl import Event, Host, Missing, Opened, Pmu, ResolvedEvent, Scope, Target, hookimpl
+from pmuctl import Event, Host, Metric, Missing, Opened, Pmu, ResolvedEvent, Scope, Target, hookimpl
 from pmuctl_tool._machine import Machine
 
 TYPE_RANGE = range(0xFFFFFFFE, 0xFFFFFFFF)
@@ -32,6 +32,11 @@ _FACTS = {
     13: ("core_wide", "", "1 if SMT is off or only whole cores are measured, else 0"),
     14: ("target_cpu", "", "1 if CPUs are measured, 0 if tasks are"),
 }
+_OVERVIEW = (
+    ("elapsed_time", "duration_time", "Time that passed"),
+    ("user_cpu_time", "user_time", "CPU time in user space"),
+    ("system_cpu_time", "system_time", "CPU time in the kernel"),
+)
 
 
 @hookimpl
@@ -40,7 +45,7 @@ def discover(host: Host) -> list[Pmu]:
 
 
 @hookimpl
-def list_events(pmu: Pmu, probe: bool) -> Iterator[Event]:
+def list_events(pmu: Pmu, probe: bool) -> Iterator[Event | Metric]:
     for config, name, gap, description in _TIMES:
         yield Event(
             name,
@@ -57,6 +62,8 @@ def list_events(pmu: Pmu, probe: bool) -> Iterator[Event]:
         yield Event(
             name, config=config, unit=unit, kind="gauge", description=description, missing=missing
         )
+    for name, event, description in _OVERVIEW:
+        yield Metric(name, event, unit="s", groups=("overview",), description=description)
 
 
 @hookimpl
