@@ -1,0 +1,134 @@
+"""Finds the whole disks, and what tells each from the others."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from pathlib import Path
+
+from pmuctl import Host, Missing, Pmu, read_text
+
+# A controller's path to a namespace that NVMe multipath offers as nvme<subsystem>n<namespace>.
+_NVME_PATH = re.compile(r"(nvme[0-9]+)c[0-9]+(n[0-9]+)")
+_LASTING_IDS = ("wwid", "device/wwid", "dm/uuid", "md/uuid")
+
+
+class Disk:
+    """One folder of sysfs' `block`, as it was when it was found."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.name = folder.name
+        self.mark = self._mark()
+        #: Whether its bytes end here. Loop, RAM, device-mapper and RAID disks have no device.
+        self.is_hardware = os.path.exists(f"{folder}/device")
+
+    def attribute(self, name: str) -> str:
+        return read_text(f"{self.folder}/{name}") or ""
+
+    def _mark(self) -> int | None:
+        try:
+            return os.stat(self.folder).st_ino
+        except OSError:
+            return None
+
+    def is_gone(self) -> bool:
+        """Whether it was removed, even if another disk now has its name."""
+        return self.mark is None or self._mark() != self.mark
+
+    def why_uncounted(self) -> Missing | None:
+        if self.attribute("queue/iostats") != "0":
+            return None
+        if os.path.isdir(f"{self.folder}/mq"):
+            return Missing(
+                f"the kernel's statistics are switched off for {self.name}",
+                f"write 1 to {self.folder}/queue/iostats",
+            )
+        # Of the drivers without a request queue, some count whatever that switch says.
+        if any(field != "0" for field in self.attribute("stat").split()):
+            return None
+        return Missing(f"the kernel shows no statistics for {self.name}", unsupported=True)
+
+
+def disk_pmus(host: Host) -> list[Pmu]:
+    disks = _find_disks(host.sys / "block")
+    virtio = _virtio_serials(host) if any(disk.name.startswith("vd") for disk in disks) else {}
+    labels = [_labels(disk, virtio.get(disk.name, "")) for disk in disks]
+    identities = [_identity(disk, known) for disk, known in zip(disks, labels, strict=True)]
+    shared = Counter(identities)
+    return [
+        Pmu(
+            f"block_{_word(disk.name)}",
+            aliases=[_word(disk.name)],
+            # The SCSI paths to one volume have all its names.
+            identity=identity if shared[identity] == 1 else f"{identity} {disk.name}",
+            labels=known,
+            sysfs_path=disk.folder,
+            may_block=False,
+            state=disk,
+        )
+        for disk, known, identity in zip(disks, labels, identities, strict=True)
+    ]
+
+
+def _word(name: str) -> str:
+    return re.sub(r"[^a-z0-9_.-]", "_", name.lower())
+
+
+def _find_disks(folder: Path) -> list[Disk]:
+    """Those with a medium. Of an NVMe multipath disk and its paths, only one side is kept."""
+    try:
+        names = sorted(os.listdir(folder), key=lambda name: (name[:2], len(name), name))
+    except OSError:
+        return []
+    disks = {name: Disk(folder / name) for name in names}
+    left_out = set()
+    for name in names:
+        if (path := _NVME_PATH.fullmatch(name)) and (whole := disks.get(path[1] + path[2])):
+            # Older kernels count on the paths alone.
+            left_out.add(whole.name if whole.attribute("queue/iostats") == "0" else name)
+    return [
+        disk
+        for name, disk in disks.items()
+        if name not in left_out and disk.attribute("size") != "0" and disk.attribute("stat")
+    ]
+
+
+def _labels(disk: Disk, virtio_serial: str) -> dict[str, str]:
+    if disk.is_hardware:
+        labels = {
+            "model": disk.attribute("device/model") or disk.attribute("device/name"),
+            "serial": disk.attribute("device/serial") or _scsi_serial(disk) or virtio_serial,
+        }
+    else:
+        labels = {"name": disk.attribute("dm/name")}
+    return {key: text for key, text in labels.items() if text}
+
+
+def _scsi_serial(disk: Disk) -> str:
+    """The Unit Serial Number page is text after a header of four bytes."""
+    try:
+        page = (disk.folder / "device/vpd_pg80").read_bytes()
+    except OSError:
+        return ""
+    return page[4:].decode(errors="replace").strip(" \0")
+
+
+def _virtio_serials(host: Host) -> dict[str, str]:
+    """From udev's links, because reading a virtio disk's `serial` file sends it a command."""
+    try:
+        return {
+            os.path.basename(os.readlink(link)): link.name.removeprefix("virtio-")
+            for link in (host.dev / "disk/by-id").glob("virtio-*")
+        }
+    except OSError:
+        return {}
+
+
+def _identity(disk: Disk, labels: dict[str, str]) -> str:
+    # Cheap drives and USB bridges repeat one id or the other, so both are used.
+    lasting = next(filter(None, map(disk.attribute, _LASTING_IDS)), "")
+    if lasting or "serial" in labels:
+        return " ".join(filter(None, [labels.get("serial"), lasting or disk.attribute("nsid")]))
+    return " ".join([disk.name, *labels.values(), disk.attribute("size")])

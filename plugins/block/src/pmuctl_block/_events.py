@@ -1,0 +1,92 @@
+"""The events and metrics. See https://docs.kernel.org/block/stat.html."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pmuctl import Event, Metric, Missing
+
+_SECTOR = 512  # in the statistics, whatever the disk's own sectors are
+_HEADLINES = ("disk_read_bytes", "disk_write_bytes")
+# A config is the field's number in the disk's `stat` file, from 1.
+_DISK_FIELDS = (
+    (3, "disk_read_bytes", "B", "Data read from the disk"),
+    (7, "disk_write_bytes", "B", "Data written to the disk"),
+    (14, "disk_discard_bytes", "B", "Space discarded"),
+    (1, "disk_reads", "", "Read requests completed, after merging"),
+    (5, "disk_writes", "", "Write requests completed, after merging"),
+    (12, "disk_discards", "", "Discard requests completed, after merging"),
+    (16, "disk_flushes", "", "Cache flushes completed"),
+    (10, "disk_busy_time", "msec", "Time with at least one request in flight"),
+    (4, "disk_read_time", "msec", "Time that read requests took, added up"),
+    (8, "disk_write_time", "msec", "Time that write requests took, added up"),
+    (9, "disk_in_flight", "", "Requests issued and not yet completed"),
+)
+_DISK_RATES = (
+    ("disk_read_rate", "disk_read_bytes / duration_time", "B/s", "Data read in a second"),
+    ("disk_write_rate", "disk_write_bytes / duration_time", "B/s", "Data written in a second"),
+    ("disk_iops", "(disk_reads + disk_writes) / duration_time", "IOPS", "Requests in a second"),
+    ("disk_read_latency", "disk_read_time / 1000 / disk_reads", "s", "Mean time of a read"),
+    ("disk_write_latency", "disk_write_time / 1000 / disk_writes", "s", "Mean time of a write"),
+)
+# A process takes its figures with it when it ends and no measured parent waits for it.
+_PROCESS_GAP = 1.0
+
+
+def disk_events(hardware: bool, missing: Missing | None) -> Iterator[Event]:
+    for field, name, unit, description in _DISK_FIELDS:
+        yield Event(
+            name,
+            config=field,
+            unit=unit,
+            scale=_SECTOR if unit == "B" else 1,
+            kind="gauge" if name == "disk_in_flight" else "counter",
+            description=description,
+            wraps_at=2**32 if unit == "msec" else None,  # also on 64-bit kernels
+            headline=hardware and name in _HEADLINES,
+            missing=missing,
+        )
+
+
+def disk_metrics(hardware: bool, missing: Missing | None) -> Iterator[Metric]:
+    """Only `hardware` joins groups: the bytes of other disks reach hardware too, or stay in RAM."""
+    overview, disk = (("overview",), ("disk",)) if hardware else ((), ())
+    for name, event, description in (
+        ("disk_read", "disk_read_bytes", "Data read from the disk, for any process"),
+        ("disk_written", "disk_write_bytes", "Data written to the disk, for any process"),
+    ):
+        yield Metric(
+            name, event, unit="B", groups=overview, description=description, missing=missing
+        )
+    for name, expression, unit, description in _DISK_RATES:
+        yield Metric(
+            name, expression, unit=unit, groups=disk, description=description, missing=missing
+        )
+    yield Metric(
+        "disk_utilization",
+        "disk_busy_time / 1000 / duration_time",
+        unit="%",
+        scale=100,
+        groups=disk,
+        description="Share of the time with a request in flight",
+        headline=hardware,
+        missing=missing,
+    )
+
+
+def process_events() -> Iterator[Event]:
+    for config, (name, description) in enumerate(
+        (
+            ("process_read_bytes", "Data that the target had storage fetch; not from the cache"),
+            ("process_write_bytes", "Data that the target wrote for storage, if only to the cache"),
+        )
+    ):
+        yield Event(name, config=config, unit="B", max_gap=_PROCESS_GAP, description=description)
+
+
+def process_metrics() -> Iterator[Metric]:
+    for name, event, description in (
+        ("process_read", "process_read_bytes", "Data that the target read from storage"),
+        ("process_written", "process_write_bytes", "Data that the target wrote for storage"),
+    ):
+        yield Metric(name, event, unit="B", groups=("overview",), description=description)

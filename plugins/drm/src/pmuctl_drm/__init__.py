@@ -1,0 +1,54 @@
+"""What processes use of GPUs and NPUs, from the fdinfo of their DRM descriptors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from pmuctl import Event, Host, Metric, Missing, Opened, Pmu, ResolvedEvent, Scope, Target, hookimpl
+from pmuctl_drm._batch import Batch, open_batch
+from pmuctl_drm._devices import find_gpus, stand_in
+from pmuctl_drm._events import event_named, gpu_events, gpu_metrics
+
+TYPE_RANGE = range(0xFFFE0000, 0xFFFF0000)
+
+
+@hookimpl
+def discover(host: Host) -> list[Pmu]:
+    pmus = [
+        Pmu(
+            gpu.name,
+            aliases=gpu.aliases,
+            identity=f"{gpu.driver} {gpu.pdev}".strip(),
+            labels={"driver": gpu.driver} | ({"pdev": gpu.pdev} if gpu.pdev else {}),
+            sysfs_path=gpu.folder,
+            scope=Scope.TARGET,
+            state=gpu,
+        )
+        for gpu in find_gpus(host)
+    ]
+    absent = Missing(f"no GPU or NPU was found in {host.sys / 'class'}", unsupported=True)
+    return pmus or [Pmu("drm", scope=Scope.TARGET, absent=absent, state=stand_in(host))]
+
+
+@hookimpl
+def list_events(pmu: Pmu, metrics_only: bool) -> Iterator[Event | Metric]:
+    if not metrics_only:
+        yield from gpu_events(pmu.state)
+    yield from gpu_metrics(pmu.state)
+
+
+@hookimpl
+def check_alias(name: str, last_resort: bool) -> list[Event] | None:
+    # A client that starts later may report a key that none does now.
+    event = event_named(name) if last_resort else None
+    return [event] if event else None
+
+
+@hookimpl(specname="open")
+def open_clients(pmu: Pmu, events: Sequence[ResolvedEvent], target: Target) -> Opened | Missing:
+    return open_batch(pmu.state, [event.state for event in events], target)
+
+
+@hookimpl
+def read(handle: Batch) -> list[int | Missing]:
+    return handle.read()

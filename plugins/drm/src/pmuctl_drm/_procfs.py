@@ -1,0 +1,101 @@
+"""Finds the DRM clients that processes hold, and the processes of a target."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable
+
+from pmuctl_drm._fdinfo import Client, parse_client
+
+_NODE_FOLDERS = ("/dri", "/accel")
+
+
+def _contents(path: str) -> str:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall().decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def numbered(folder: str) -> list[int]:
+    try:
+        return [int(name) for name in os.listdir(folder) if name.isdecimal()]
+    except OSError:
+        return []
+
+
+def is_private(proc: str, pid: int) -> bool:
+    """Whether the process's descriptors are hidden from us."""
+    try:
+        with os.scandir(f"{proc}/{pid}/fd") as entries:
+            for entry in entries:
+                os.readlink(entry.path)
+                break
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
+
+
+def fdinfo_paths(proc: str, pids: Iterable[int], spared: Collection[str]) -> list[str]:
+    """Of the descriptors on DRM nodes, less the nodes named in `spared`."""
+    paths = []
+    for pid in pids:
+        for descriptor in numbered(f"{proc}/{pid}/fd"):
+            try:
+                # Not stat, which waits on the file's own file system.
+                folder, _, node = os.readlink(f"{proc}/{pid}/fd/{descriptor}").rpartition("/")
+            except PermissionError:
+                break
+            except OSError:
+                continue
+            if folder.endswith(_NODE_FOLDERS) and node not in spared:
+                paths.append(f"{proc}/{pid}/fdinfo/{descriptor}")
+    return paths
+
+
+def read_clients(paths: Iterable[str]) -> list[Client]:
+    return [client for path in paths if (client := parse_client(_contents(path)))]
+
+
+class Descendants:
+    """Some processes and theirs. One that was seen stays, also when init adopts it."""
+
+    def __init__(self, proc: str, roots: Iterable[int]) -> None:
+        self._proc = proc
+        self._has_lists = os.path.exists(f"{proc}/thread-self/children")
+        #: Each member's start time, which tells it from a later process with its number.
+        self._members = {pid: self._started(pid) for pid in roots}
+
+    def _stat(self, pid: int) -> list[str]:
+        return _contents(f"{self._proc}/{pid}/stat").rpartition(")")[2].split()
+
+    def _started(self, pid: int) -> list[str]:
+        return self._stat(pid)[19:20]
+
+    def find(self, *, inherit: bool) -> list[int]:
+        members = {pid: at for pid, at in self._members.items() if self._started(pid) == at}
+        if inherit:
+            by_parent = None if self._has_lists else self._by_parent()
+            waiting = list(members)
+            for pid in waiting:
+                children = self._children(pid) if by_parent is None else by_parent.get(pid, [])
+                for child in children:
+                    if child not in members and (started := self._started(child)):
+                        members[child] = started
+                        waiting.append(child)
+        self._members = members
+        return list(members)
+
+    def _children(self, pid: int) -> list[int]:
+        tasks = f"{self._proc}/{pid}/task"
+        lists = (_contents(f"{tasks}/{thread}/children") for thread in numbered(tasks))
+        return [int(child) for listed in lists for child in listed.split()]
+
+    def _by_parent(self) -> dict[int, list[int]]:
+        """For a kernel without CONFIG_PROC_CHILDREN."""
+        found: dict[int, list[int]] = {}
+        for pid in numbered(self._proc):
+            for parent in filter(str.isdecimal, self._stat(pid)[1:2]):
+                found.setdefault(int(parent), []).append(pid)
+        return found
