@@ -22,6 +22,13 @@ Passthru = namedtuple(
     "cdw10 cdw11 cdw12 cdw13 cdw14 cdw15 timeout_ms result",
 )
 INVALID_FIELD = 0x4002
+STEADY_PLUGIN = """
+from pmuctl import Event, Pmu, hookimpl
+
+discover = hookimpl(lambda: [Pmu("steady")])
+list_events = hookimpl(lambda: [Event("one", kind="gauge")])
+read = hookimpl(lambda: [1])
+"""
 
 
 def page(length, fields):
@@ -45,12 +52,13 @@ class FakeDrive:
         self.root, self.name, self.serial = root, name, serial
         self.folder = root / "sys/class/nvme" / name
         self.node = root / "dev" / name
-        self.identify = {(4, 20): serial}
+        self.identify = {(0, 2): 0x1234, (4, 20): serial}
         self.identify_failures = []
         self.logs = {0x02: [{(1, 2): 300}], 0x01: [{}]}
         self.group_of = {}
         self.group_list = None
         self.fdp_groups = set()
+        self.uuids = []
         self.sent = []
         defaults = {
             "model": "Fake Drive   ",
@@ -68,9 +76,10 @@ class FakeDrive:
     def set(self, **sysfs):
         write_tree(self.folder, {name: f"{text}\n" for name, text in sysfs.items()})
 
-    def attach(self, nsid, zoned=False, group=0, sectors=0):
+    def attach(self, nsid, zoned=False, group=0, sectors=0, size=2048):
         files = {
             "nsid": f"{nsid}\n",
+            "size": f"{size}\n",
             "queue/zoned": "host-managed\n" if zoned else "none\n",
             "stat": f"0 0 {sectors} 0 0 0 0 0 0 0 0\n",
         }
@@ -89,6 +98,30 @@ class FakeDrive:
             self.attach(nsid, zoned=True)
         return self
 
+    def advertising(self, *lids):
+        """Gives it a Supported Log Pages log."""
+        self.identify[261, 1] = 1 << 5
+        self.logs[0x00] = [{(4 * lid, 4): 1 for lid in (0x00, 0x01, 0x02, *lids)}]
+        return self
+
+    def made_by(self, vid, **sysfs):
+        self.identify[0, 2] = vid
+        self.set(**{"device/vendor": f"{vid:#06x}"}, **sysfs)
+        return self
+
+    @staticmethod
+    def ocp_page(fields=()):
+        guid = 0xAFD514C97C6F4F9CA4F2BFEA2810AFC5
+        return page(512, {(496, 16): guid, **dict(fields)})
+
+    @staticmethod
+    def intel_page(records):
+        """From {id: raw value}, in that order."""
+        packed = (
+            bytes([key, 0, 0, 100, 0]) + raw.to_bytes(7, "little") for key, raw in records.items()
+        )
+        return b"".join(packed).ljust(512, b"\0")
+
     def remove(self):
         shutil.rmtree(self.folder)
         self.node.unlink()
@@ -96,6 +129,10 @@ class FakeDrive:
     @property
     def log_reads(self):
         return [command for command in self.sent if command.opcode == 0x02]
+
+    @property
+    def lids_read(self):
+        return [command.cdw10 & 0xFF for command in self.log_reads]
 
     def _answer(self, command):
         selector = command.cdw10 & 0xFF
@@ -105,6 +142,8 @@ class FakeDrive:
         assert command.opcode == 0x06
         if selector == 0x01:
             return self.identify_failures.pop(0) if self.identify_failures else self.identify
+        if selector == 0x17:
+            return bytes(32) + b"".join(bytes(16) + bytes.fromhex(uuid) for uuid in self.uuids)
         if selector == 0x00:
             return {(102, 2): self.group_of[command.nsid]}
         assert selector == 0x19 and self.group_list is not None
@@ -176,11 +215,25 @@ class Machine:
         [row] = self.rows("read", event)
         return row
 
+    def over(self, *options, command=("true",)):
+        """The rows of `stat`. One gauge that is sure to count keeps it from giving up at once."""
+        plugin = self.root / "steady.py"
+        plugin.write_text(STEADY_PLUGIN)
+        return self.rows(
+            "stat", "--plugin-file", str(plugin), "-e", "steady/one/", *options, "--", *command
+        )[1:]
+
     def change(self, event):
         """What `stat` shows over a command: a number, or the text in its place."""
-        [row] = self.rows("stat", "-e", event, "--", "true")
+        [row] = self.over("-e", event)
         shown = row["counter-value"]
         return shown if shown.startswith("<") else float(shown)
+
+    def figure(self, metric):
+        """The row of one metric over a command, with its number or None as `value`."""
+        row = self.over("-M", metric)[-1]
+        shown = row["counter-value"]
+        return row | {"value": None if shown.startswith("<") else float(shown)}
 
     def listed(self, *options):
         _, out, _ = self.run("list", "--plugin", "nvme", "-j", *options)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from pmuctl_nvme._events import EVENTS
+
 
 def test_controllers_are_described_from_sysfs_alone(machine):
     drives = [machine.add("nvme10"), machine.add("nvme2", serial="S2")]
@@ -37,7 +39,7 @@ def test_without_a_drive_events_are_explained_and_can_be_listed(machine):
     _, _, err = machine.run("stat", "-e", "smart_temperature", "--", "true")
     assert "no NVMe controller was found" in err
     assert machine.listed() == set()
-    assert len(machine.listed("--all")) == 25
+    assert len(machine.listed("--all")) == len(EVENTS)
 
 
 def test_identity_survives_renumbering(machine):

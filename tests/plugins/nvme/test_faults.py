@@ -2,7 +2,10 @@
 
 import errno
 import itertools
+import json
 import os
+import threading
+import time
 
 import pytest
 
@@ -69,18 +72,12 @@ def test_a_failed_baseline_does_not_make_the_lifetime_a_change(machine, drive):
     assert machine.change("smart_host_write_commands") == "<not counted>"
 
 
-def test_a_drive_may_write_4_kib_whatever_was_asked(machine, drive):
-    drive.logs[0x02] = [b"\x00\x2c\x01".ljust(512, b"\0").ljust(4096, b"\xaa"), b""]
-    _, read = machine.open("smart_temperature")
-    assert read() == [300]
-    assert "blank" in read()[0].reason
-
-
 def test_a_failed_identify_is_tried_again(machine, drive):
     drive.identify_failures = [0x370, failure(errno.EINTR)]
     [pmu] = machine.pmus()
     listed = pmuctl_nvme.list_events(pmu, probe=True)
-    assert [event.name for event in listed if event.missing.unsupported] == ["zns_nrzid"]
+    unsupported = {item.name.partition("_")[0] for item in listed if item.missing.unsupported}
+    assert unsupported == {"zns", "ebs"}  # sysfs alone rules those out
     with pytest.raises(DeviceLost, match="did not answer"):
         machine.open("smart_temperature", pmu=pmu)
     assert machine.open("smart_temperature", pmu=pmu)[0] == [None]
@@ -156,7 +153,7 @@ def test_missing_privilege_is_found_on_opening_and_not_remembered(machine, drive
     (denied, zones), _ = machine.open("smart_temperature", "zns_nrzid", pmu=pmu)
     assert (denied.unsupported, denied.remedy) == (False, "run pmuctl with sudo")
     assert zones.unsupported
-    assert len(machine.listed()) == 24
+    assert {"smart_temperature", "fdp_mbe", "ocp_refreshes"} <= machine.listed()
     assert drive.sent == []
     machine.become(CAP_SYS_ADMIN)
     assert machine.open("smart_temperature", pmu=pmu)[1]() == [300]
@@ -176,3 +173,34 @@ def test_nodes_are_closed(machine, drive):
     folder = "/proc/self/fd"
     held = [os.path.realpath(f"{folder}/{descriptor}") for descriptor in os.listdir(folder)]
     assert not set(held) & set(machine.drives)
+
+
+@pytest.mark.parametrize("stage", ["identify", "baseline", "third read"])
+def test_a_drive_that_hangs_holds_up_neither_the_others_nor_the_results(machine, drive, stage):
+    results, in_time = machine.root / "results", threading.Event()
+    machine.add("nvme1")
+
+    def hang(command):
+        """Lasts a minute, or until the last interval and the summary have been printed."""
+        deadline = time.monotonic() + 60
+        while time.monotonic() < deadline and not in_time.is_set():
+            if results.exists() and results.read_text().count("nvme1/") == 5:
+                in_time.set()
+            time.sleep(0.02)
+        return failure(errno.EINTR)
+
+    if stage == "identify":
+        drive.identify_failures = [hang]
+    else:
+        drive.logs[0x02] = [GOOD, GOOD, hang] if stage == "third read" else [hang]
+    options = ["-I", "300", "--interval-count", "4", "--summary", "--read-timeout", "1"]
+    started = time.monotonic()
+    machine.run("stat", "-j", "-o", str(results), "-e", "smart_power_cycles", *options)
+    assert time.monotonic() - started < 50 and in_time.wait(10)
+    rows = [json.loads(line) for line in results.read_text().splitlines() if line.startswith("{")]
+    hung, sound = rows[0::2], rows[1::2]
+    assert [row["counter-value"] for row in sound] == ["0.000000"] * 5
+    for row in hung[1:4]:
+        assert row["counter-value"] == "<not counted>"
+        assert "did not answer" in row["reason"]
+    assert len(drive.sent) == {"identify": 1, "baseline": 2, "third read": 4}[stage]

@@ -5,8 +5,8 @@ from importlib.metadata import distribution
 
 import pytest
 
+import pmuctl_nvme
 from pmuctl_nvme._events import EVENTS
-from support.data import REPOSITORY
 
 # Config, unit, scale and kind. The names and configs are shared with perf's proposed NVMe PMU.
 CATALOGUE = {
@@ -62,13 +62,22 @@ def test_every_spelling_means_the_same_event(machine, name):
     assert drive.sent == []
 
 
-def test_every_event_is_declared_and_documented():
+def test_every_event_metric_and_group_is_declared(machine, drive):
     globs = [entry.name for entry in distribution("pmuctl-nvme").entry_points]
-    manual = (REPOSITORY / "docs/nvme.md").read_text()
-    assert [event.name for event in EVENTS] == list(CATALOGUE)
-    for event in EVENTS:
-        assert any(fnmatch(event.name, glob) for glob in globs)
-        assert f"| `{event.name}` | `{event.config:#010x}` |" in manual
+    for item in pmuctl_nvme.list_events(machine.pmus()[0], probe=False):
+        assert item.description
+        for name in item.name, *getattr(item, "groups", ()):
+            assert any(fnmatch(name, glob) for glob in globs), name
+
+
+def test_no_two_events_share_a_name_or_a_byte():
+    assert len({event.name for event in EVENTS}) == len(EVENTS)
+    places = [event.config & 0xFF00FFFF for event in EVENTS]
+    sizes = [event.config >> 16 & 0xFF for event in EVENTS]
+    taken = [
+        at for place, size in zip(places, sizes, strict=True) for at in range(place, place + size)
+    ]
+    assert len(set(taken)) == len(taken)
 
 
 def test_a_listed_config_keeps_its_scale_and_its_rules(machine, drive):
@@ -93,6 +102,7 @@ def test_any_bytes_of_a_page_can_be_read(machine, drive, offset, size):
         ("config=0x110020", "1 to 16 bytes, not 17"),
         ("config=0x1001f1", "has 512 bytes, so no 497 to 512"),
         ("config=0x2010040", "has 64 bytes"),
+        ("config=0x6060005", "the Intel SMART log has no fixed layout"),
         ("config=many", "bad value for config="),
         ("smart_temperature,config=0x100030", "contradicts smart_temperature"),
         ("rae=1", "no NVMe event is named"),

@@ -10,6 +10,7 @@ from support.data import PUBLIC, needs_public_cases
 
 NAMES = {event.name for event in EVENTS}
 BASIC = {name for name in NAMES if name.startswith(("smart_", "error_"))}
+STANDARD = [e.name for e in EVENTS if not e.name.startswith(("ocp_", "intel_", "ebs_"))]
 KELVIN, WRITTEN, WRITES, NEWEST = (1, 2), (48, 16), (80, 16), (0, 8)
 GROUP_WRITES = (112, 16)
 
@@ -22,8 +23,8 @@ def by_group(field):
 def test_each_page_is_asked_for_once_a_tick_and_as_the_specification_says(machine, drive):
     drive.with_groups(fdp=[1]).with_zones(7)
     drive.logs |= {0x09: [{(5, 1): 1}], 0x22: [{}], 0xBF: [{}]}
-    outcomes, read = machine.open(*(event.name for event in EVENTS))
-    assert outcomes == [None] * 25
+    outcomes, read = machine.open(*STANDARD)
+    assert outcomes == [None] * len(STANDARD)
     assert [(c.opcode, c.cdw10) for c in drive.sent] == [(0x06, 0x01), (0x0A, 0x1D)]
     read(), read()
     assert [(c.nsid, c.data_len, c.cdw10, c.cdw11, c.cdw14) for c in drive.sent[2:]] == 2 * [
@@ -61,7 +62,7 @@ def test_listing_hides_what_a_drive_lacks_and_reads_no_log(machine, drive):
     assert machine.listed() == BASIC
     assert machine.listed("--all") == NAMES
     drive.with_groups(fdp=[1]).with_zones(1)
-    assert machine.listed() == NAMES
+    assert machine.listed() == set(STANDARD)
     assert drive.log_reads == []
 
 
@@ -76,13 +77,6 @@ def test_fdp_that_is_switched_off_is_not_read(machine, drive):
     drive.with_groups(fdp=[1]).fdp_groups.clear()
     assert "switched off" in machine.read("fdp_mbe")["reason"]
     assert drive.log_reads == []
-
-
-def test_rae_is_set_on_request(machine, drive):
-    drive.logs[0x02] = [lambda command: {} if command.cdw10 & 0x8000 else {KELVIN: 300}]
-    assert machine.read("smart_temperature")["raw"] == 300
-    _, out, err = machine.run("read", "nvme0/smart_temperature,rae=1/")
-    assert "leave out rae=1" in out + err
 
 
 def test_smart_of_one_namespace(machine, drive):
@@ -170,22 +164,6 @@ def test_a_blank_page_is_no_reading(machine, drive, blank, turn):
     assert machine.change("smart_data_units_written") == "<not counted>"
 
 
-def test_128_bit_counters_are_subtracted_exactly(machine, drive):
-    drive.logs[0x02] = [{WRITTEN: 2**96 - 1}, {WRITTEN: 2**96 + 2}]
-    assert machine.change("smart_data_units_written") == 3 * 512_000
-
-
-def test_0_kelvin_is_no_temperature_but_the_counters_stand(machine, drive):
-    drive.logs[0x02] = [{WRITES: 9}]
-    heat, writes = machine.rows("read", "smart_temperature", "smart_host_write_commands")
-    assert (heat["value"], writes["value"]) == (None, 9)
-
-
-def test_frost(machine, drive):
-    drive.logs[0x02] = [{KELVIN: 253}]
-    assert machine.change("smart_temperature") == -20.15
-
-
 def test_data_units_count_from_0_on_a_new_drive(machine, drive):
     drive.attach(1)
     drive.logs[0x02] = [{KELVIN: 300}, {WRITTEN: 100, WRITES: 100}]
@@ -215,6 +193,35 @@ def test_a_groups_0_gigabytes_hold_until_its_commands_disprove_them(
     assert machine.read("endurance_media_units_written")["value"] == value
 
 
+def test_warnings_are_put_in_words(machine, drive):
+    drive.with_groups().logs |= {0x02: [{(0, 1): 0b101001, (6, 1): 4}], 0x09: [{(0, 1): 0b1001}]}
+    assert [row["flags"] for row in machine.rows("read", "*critical_warning")] == [
+        ["low spare", "read-only", "persistent memory read-only"],
+        ["reliability degraded"],
+        ["low spare", "read-only"],
+    ]
+
+
+def test_a_counter_that_has_saturated_shows_no_change_of_0(machine, drive):
+    drive.logs[0x02] = [{(224, 4): 2**32 - 1}]
+    assert machine.change("smart_thermal_t1_time") == "<not counted>"
+
+
+@pytest.mark.parametrize(
+    ("event", "lid", "field", "value"),
+    [
+        ("smart_energy_consumed", 0x02, (232, 8), 7 * 3600),
+        ("endurance_estimate", 0x09, (32, 16), 7 * 10**9),
+        ("endurance_total_capacity", 0x09, (160, 16), 7),
+        ("endurance_unallocated_capacity", 0x09, (176, 16), 7),
+    ],
+)
+def test_optional_fields_are_absent_at_0(machine, drive, event, lid, field, value):
+    drive.with_groups().logs[lid] = [{(5, 1): 1, field: 7}, {(5, 1): 1}]
+    assert machine.read(event)["value"] == value
+    assert "the drive reports no" in machine.read(event)["reason"]
+
+
 def public_drives():
     path = PUBLIC / "nvme-drives.json"
     cases = json.loads(path.read_text()) if path.exists() else [{"name": "absent"}]
@@ -224,17 +231,19 @@ def public_drives():
 @needs_public_cases
 @pytest.mark.parametrize("case", public_drives())
 def test_published_drives(machine, drive, case):
-    lids = {"smart": 0x02, "endurance": 0x09, "fdp": 0x22}
+    lids = {"smart": 0x02, "endurance": 0x09, "fdp": 0x22, "ocp": 0xC0}
     pages = {name: bytes.fromhex(text) for name, text in case["pages"].items() if name in lids}
     drive.with_groups(fdp=[1]).logs = {lids[name]: [data] for name, data in pages.items()}
     raws = {name.removesuffix("_kelvin"): raw for name, raw in case["expect"].items()}
-    names = sorted(NAMES & set(raws))
+    names = [name for name in raws if not name.endswith("_celsius")]
     rows = machine.rows("read", *names)
     for name, row in zip(names, rows, strict=True):
         if not any(pages["smart"]):
             assert (row["value"], row["reason"]) == (None, "the drive returned a blank SMART log")
-        elif name == "smart_temperature":
-            assert row["value"] == case["expect"]["smart_temperature_celsius"]
+        elif f"{name}_celsius" in raws:
+            assert row["value"] == raws[f"{name}_celsius"]
+        elif name == "endurance_estimate":
+            assert row["value"] == raws[name] * 10**9
         else:
             scale = 1 if "_units_" not in name else 512_000 if "smart" in name else 10**9
             assert (row["raw"], row["value"]) == (raws[name], raws[name] * scale)

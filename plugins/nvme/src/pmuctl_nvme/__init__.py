@@ -7,10 +7,11 @@ from contextlib import ExitStack
 
 import attrs
 
-from pmuctl import Event, Host, Missing, Opened, Pmu, ResolvedEvent, Term, hookimpl
+from pmuctl import Event, Host, Metric, Missing, Opened, Pmu, ResolvedEvent, Term, hookimpl
 from pmuctl_nvme._batch import Batch, probe_support
 from pmuctl_nvme._drive import Drive
 from pmuctl_nvme._events import EVENTS
+from pmuctl_nvme._metrics import metrics
 from pmuctl_nvme._sysfs import find_controllers
 from pmuctl_nvme._terms import apply_terms
 
@@ -30,7 +31,7 @@ def discover(host: Host) -> Iterator[Pmu]:
         twin = controller.identity in identities
         identities.add(controller.identity)
         labels = {
-            "model": controller.attribute("model"),
+            "model": controller.model,
             "serial": controller.serial,
             "firmware": controller.attribute("firmware_rev"),
             "transport": controller.transport,
@@ -47,13 +48,15 @@ def discover(host: Host) -> Iterator[Pmu]:
 
 
 @hookimpl
-def list_events(pmu: Pmu, probe: bool) -> Sequence[Event]:
+def list_events(pmu: Pmu, probe: bool) -> Sequence[Event | Metric]:
     if pmu.absent or not probe:
-        return EVENTS
-    return [
+        return [*EVENTS, *metrics(pmu.state, {})]
+    events = [
         attrs.evolve(event, missing=missing) if missing else event
         for event, missing in zip(EVENTS, probe_support(pmu.state, EVENTS), strict=True)
     ]
+    lacking = {event.name: event.missing for event in events if event.missing}
+    return [*events, *metrics(pmu.state, lacking)]
 
 
 @hookimpl

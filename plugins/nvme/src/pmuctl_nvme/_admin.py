@@ -33,19 +33,29 @@ class Command(NamedTuple):
     cdw11: int = 0
     cdw14: int = 0
 
+    @property
+    def uuid_index(self) -> int:
+        return self.cdw14 & 0x7F
+
     def __str__(self) -> str:
         what = {GET_LOG_PAGE: "log page", IDENTIFY: "Identify"}.get(self.opcode, "feature")
         return f"{what} {self.cdw10 & 0xFF:02X}h"
 
 
 def get_log_page(
-    lid: int, length: int, *, nsid: int = 0, rae: int = 0, lsi: int = 0, csi: int = 0
+    lid: int,
+    length: int,
+    *,
+    nsid: int = 0,
+    rae: int = 0,
+    lsi: int = 0,
+    csi: int = 0,
+    uuid_index: int = 0,
 ) -> Command:
     """`rae` retains a pending event; `lsi` is log-specific; `csi` names the command set."""
     last_dword = length // 4 - 1
-    return Command(
-        GET_LOG_PAGE, length, nsid, lid | rae << 15 | last_dword << 16, lsi << 16, csi << 24
-    )
+    cdw10 = lid | rae << 15 | last_dword << 16
+    return Command(GET_LOG_PAGE, length, nsid, cdw10, lsi << 16, csi << 24 | uuid_index)
 
 
 def identify(cns: int, nsid: int = 0) -> Command:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import cast
 
-from pmuctl import DeviceLost, Event, Missing
+from pmuctl import DeviceLost, Event, Missing, ResolvedEvent
 from pmuctl_nvme._admin import Command
 from pmuctl_nvme._drive import Connection, Drive, Unavailable
-from pmuctl_nvme._events import Doubt, Field
+from pmuctl_nvme._forms import Doubt, Field
 from pmuctl_nvme._pages import Page, Settings
 
 # An event's place among the readings, its bytes in the page, and its marker and doubt.
@@ -17,13 +17,14 @@ _Slot = tuple[int, slice, int | None, Doubt | None]
 
 
 class Batch:
-    """Opening one sends no log page. `outcomes` says which of its events cannot be read."""
+    """Opening one sends only advertised commands. `outcomes` says which events cannot be read."""
 
     def __init__(self, drive: Drive, events: Sequence[Event], cleanup: ExitStack) -> None:
         self._drive = drive
         self._cleanup = cleanup
         self._connection: Connection | Missing | None = None
         self._pages: dict[Command, tuple[Page, list[_Slot]]] = {}
+        self._plans: dict[object, Command | Missing] = {}
         self._count = 0
         self.outcomes = [self._add(event) for event in events]
 
@@ -38,16 +39,25 @@ class Batch:
             raise Unavailable(self._connection)
         return self._connection
 
-    def _add(self, event: Event) -> Missing | None:
-        field: Field = event.state
-        if missing := field.page.ruled_out(self._drive.controller):
+    def _plan(self, page: Page, settings: Settings, named: bool) -> Command | Missing:
+        if missing := page.ruled_out(self._drive.controller):
             return missing
         try:
-            command = field.page.command(self._connect(), cast(Settings, event.settings))
+            command = page.command(self._connect(), settings)
+            page.admit(self._connect(), command, named)
         except Unavailable as error:
             return error.missing
-        if missing := self._drive.rejected.get(command):
-            return missing
+        return self._drive.rejected.get(command, command)
+
+    def _add(self, event: Event) -> Missing | None:
+        field: Field = event.state
+        named = _names_its_page(event)
+        key = field.page, named, *event.settings.items()
+        if key not in self._plans:
+            self._plans[key] = self._plan(field.page, cast(Settings, event.settings), named)
+        command = self._plans[key]
+        if isinstance(command, Missing):
+            return command
         _, slots = self._pages.setdefault(command, (field.page, []))
         span = slice(field.offset, field.offset + field.size)
         slots.append((self._count, span, field.marker, field.doubt))
@@ -62,6 +72,8 @@ class Batch:
             data = self._connect().fetch(command)
             if not isinstance(data, Missing):
                 data = page.contents(data, command)
+                if isinstance(data, Missing) and data.unsupported:  # another vendor's page
+                    self._drive.rejected[command] = data
             if isinstance(data, Missing):
                 for slot in slots:
                     readings[slot[0]] = data
@@ -71,6 +83,13 @@ class Batch:
                 if value == marker and doubt:
                     readings[place] = doubt(data, self._drive.controller, command.nsid) or value
         return readings
+
+
+def _names_its_page(event: Event) -> bool:
+    """Whether the user spelt out its page, by prefix or config, and did not sweep it up with *."""
+    if not isinstance(event, ResolvedEvent):
+        return False
+    return event.origin[0] is None or f"{event.state.page.prefix}_" in event.text.lower()
 
 
 def probe_support(drive: Drive, events: Sequence[Event]) -> Sequence[Missing | None]:

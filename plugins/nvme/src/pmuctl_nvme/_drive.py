@@ -35,6 +35,7 @@ _BUSY = {
 _FAULTS = {0x004: "data transfer error", 0x006: "internal error"}
 _PATH_RELATED = 3
 _LONGEST_PAUSE = 63  # ticks
+_IDENTIFY_CONTROLLER = identify(0x01)
 
 # A failed command can raise the drive's error count for good. So rejections outlive the PMU, which
 # is made anew when a lost drive returns and for each measurement that a program makes.
@@ -57,6 +58,11 @@ class Drive:
         self.answers: dict[Command, bytes] = {}
         key = (controller.host.sys, controller.identity, firmware)
         self.rejected = _rejections.setdefault(key, {})
+
+    @property
+    def identity(self) -> bytes:
+        """Its Identify Controller data; empty until a connection has asked for that."""
+        return self.answers.get(_IDENTIFY_CONTROLLER, b"")
 
 
 class Connection:
@@ -103,7 +109,7 @@ class Connection:
             raise self._mistaken()
 
     def _identify(self) -> bytes:
-        command = identify(0x01)
+        command = _IDENTIFY_CONTROLLER
         try:
             data = self.ask(command)
         except Unavailable as error:

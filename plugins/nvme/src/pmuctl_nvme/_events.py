@@ -4,136 +4,127 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
-
-from pmuctl import Event, Missing
-from pmuctl_nvme._admin import number
+from pmuctl import Event
+from pmuctl_nvme import _forms as f
 from pmuctl_nvme._pages import ENDURANCE, ERRORS, FDP, SMART, ZONES, Page
-from pmuctl_nvme._sysfs import Controller
-
-#: Given the page and whose it is (controller and NSID), says why a field's marker value is no
-#: number, or None if this time it is one.
-Doubt = Callable[[bytes, Controller, int], Missing | None]
-
-
-class Field(NamedTuple):
-    """An event's state: where its integer lies, and which value of it may not be a count."""
-
-    page: Page
-    offset: int
-    size: int
-    marker: int | None = None
-    doubt: Doubt | None = None
-
-    @property
-    def config(self) -> int:
-        return self.page.index << 24 | self.size << 16 | self.offset
-
-
-def _never_a_number(marker: int, why: Missing) -> dict[str, Any]:
-    return {"marker": marker, "doubt": lambda *_: why}
-
-
-_NO_TRAFFIC = Missing("the drive does not report its reads and writes", unsupported=True)
-_NO_VOLUME = Missing("the drive does not report how much data it moves", unsupported=True)
-
-
-def _units(commands_at: int, enough: int) -> Doubt:
-    """0 data units means "not reported" only after `enough` commands to fill one."""
-    return lambda data, *_: _NO_VOLUME if number(data, commands_at, 16) >= enough else None
-
-
-def _smart_traffic(data: bytes, controller: Controller, nsid: int) -> Missing | None:
-    """Virtual drives may leave out all four counters, and so look new although they are in use."""
-    return _NO_TRAFFIC if not any(data[32:96]) and controller.has_moved_data(nsid) else None
-
-
-def _zero_unless(*doubts: Doubt) -> dict[str, Any]:
-    def first(data: bytes, controller: Controller, nsid: int) -> Missing | None:
-        for doubt in doubts:
-            if why := doubt(data, controller, nsid):
-                return why
-        return None
-
-    return {"marker": 0, "doubt": first}
-
-
-_DATA_UNITS = {"unit": "B", "scale": 512_000}  # whatever the block size
-_GIGABYTES = {"unit": "B", "scale": 10**9, "caveat": "in steps of 1 GB"}
-
-_COUNT: dict[str, Any] = {}
-_BYTES = {"unit": "B"}
-_MINUTES = {"unit": "minutes"}
-_HOURS = {"unit": "hours"}
-_PERCENT = {"unit": "%", "kind": "gauge"}
-_KELVIN = {"unit": "'C", "kind": "gauge", "offset": -273.15} | _never_a_number(
-    0, Missing("the drive reports no temperature", unsupported=True)
-)
-_SMART_READ = _DATA_UNITS | _zero_unless(_units(commands_at=64, enough=1), _smart_traffic)
-_SMART_WRITTEN = _DATA_UNITS | _zero_unless(_units(commands_at=80, enough=1), _smart_traffic)
-_SMART_COMMANDS = _zero_unless(_smart_traffic)
-# SMART's units round up. QEMU rounds a group's down, so there it takes a gigabyte of sectors.
-_GROUP_READ = _GIGABYTES | _zero_unless(_units(commands_at=96, enough=10**9 // 512))
-_GROUP_WRITTEN = _GIGABYTES | _zero_unless(_units(commands_at=112, enough=10**9 // 512))
-# It wraps to 1, yet has no `wraps_at`: a controller that starts counting again is far likelier
-# than 2**64 errors, and would show as that many.
-_SEQUENCE = _never_a_number(
-    0, Missing("the error log is empty", "smart_num_err_log_entries counts errors from 0")
-)
-_ZONES = {"kind": "gauge"} | _never_a_number(
-    0xFFFF, Missing("more zones have changed than the drive can list")
-)
+from pmuctl_nvme._vendor import AMAZON, INTEL, OCP
 
 # Name, offset, size, what the number is, and its description. The layouts are those of the NVMe
-# base and Zoned Namespace specifications.
+# base and Zoned Namespace specifications, and of the vendors' pages as nvme-cli reads them.
 # fmt: off
-_ROWS: dict[Page, list[tuple[str, int, int, dict[str, Any], str]]] = {
+_ROWS: dict[Page, list[tuple[str, int, int, f.Form, str]]] = {
     SMART: [
-        ("data_units_read", 32, 16, _SMART_READ, "Data read by hosts, in steps of 512,000 B"),
-        ("data_units_written", 48, 16, _SMART_WRITTEN, "Data written by hosts, in steps of 512,000 B"),
-        ("host_read_commands", 64, 16, _SMART_COMMANDS, "Read commands completed"),
-        ("host_write_commands", 80, 16, _SMART_COMMANDS, "Write commands completed"),
-        ("ctrl_busy_time", 96, 16, _MINUTES, "Time with I/O commands outstanding"),
-        ("power_cycles", 112, 16, _COUNT, "Times the drive was powered on"),
-        ("power_on_hours", 128, 16, _HOURS, "Time powered on; may leave out low-power states"),
-        ("unsafe_shutdowns", 144, 16, _COUNT, "Times power was lost without warning"),
-        ("media_errors", 160, 16, _COUNT, "Data integrity errors that the drive could not correct"),
-        ("num_err_log_entries", 176, 16, _COUNT, "Errors logged, rejected commands included"),
-        ("warning_temp_time", 192, 4, _MINUTES, "Time between the warning and critical temperatures"),
-        ("crit_comp_time", 196, 4, _MINUTES, "Time at or above the critical temperature"),
-        ("temperature", 1, 2, _KELVIN, "The drive's composite temperature"),
+        ("critical_warning", 0, 1, f.WARNINGS | f.HEADLINE, "The drive's present warnings, a bit for each; 0 if it has none"),
+        ("temperature", 1, 2, f.TEMPERATURE | f.HEADLINE, "The drive's composite temperature"),
+        ("available_spare", 3, 1, f.PERCENT, "Share of the spare capacity that is left"),
+        ("spare_threshold", 4, 1, f.PERCENT, "The share of spare capacity below which the drive warns"),
+        ("percent_used", 5, 1, f.PERCENT | f.HEADLINE, "Share of the rated life that is used; may pass 100, and stops at 255"),
+        ("endurance_critical_warning", 6, 1, f.GROUP_WARNINGS, "The present warnings of all endurance groups, a bit for each"),
+        ("data_units_read", 32, 16, f.SMART_READ, "Data read by hosts, in steps of 512,000 B"),
+        ("data_units_written", 48, 16, f.SMART_WRITTEN, "Data written by hosts, in steps of 512,000 B"),
+        ("host_read_commands", 64, 16, f.SMART_COMMANDS, "Read commands completed"),
+        ("host_write_commands", 80, 16, f.SMART_COMMANDS, "Write commands completed"),
+        ("ctrl_busy_time", 96, 16, f.MINUTES, "Time with I/O commands outstanding"),
+        ("power_cycles", 112, 16, f.COUNT, "Times the drive was powered on"),
+        ("power_on_hours", 128, 16, f.HOURS, "Time powered on; may leave out low-power states"),
+        ("unsafe_shutdowns", 144, 16, f.COUNT, "Times power was lost without warning"),
+        ("media_errors", 160, 16, f.HARM, "Data integrity errors that the drive could not correct"),
+        ("num_err_log_entries", 176, 16, f.COUNT, "Errors logged, rejected commands included"),
+        ("warning_temp_time", 192, 4, f.MINUTES, "Time between the warning and critical temperatures"),
+        ("crit_comp_time", 196, 4, f.MINUTES | f.HARM, "Time at or above the critical temperature"),
+        *[(f"sensor{n}", 198 + 2 * n, 2, f.SENSOR, f"Temperature at sensor {n}, whose place the maker chooses") for n in range(1, 9)],
+        ("thermal_t1_transitions", 216, 4, f.THROTTLE_COUNT, "Times light thermal throttling began; also 0 if the drive does not count them"),
+        ("thermal_t2_transitions", 220, 4, f.THROTTLE_COUNT, "Times heavy thermal throttling began; also 0 if the drive does not count them"),
+        ("thermal_t1_time", 224, 4, f.THROTTLE_TIME, "Time in light thermal throttling; also 0 if the drive does not count it"),
+        ("thermal_t2_time", 228, 4, f.THROTTLE_TIME, "Time in heavy thermal throttling; also 0 if the drive does not count it"),
+        ("energy_consumed", 232, 8, f.WATT_HOURS, "Energy that the drive has used"),
     ],
     ENDURANCE: [
-        ("percent_used", 5, 1, _PERCENT, "Share of the group's rated life that is used; may pass 100"),
-        ("data_units_read", 48, 16, _GROUP_READ, "Data read from the group by hosts"),
-        ("data_units_written", 64, 16, _GROUP_WRITTEN, "Data written to the group by hosts"),
-        ("media_units_written", 80, 16, _GROUP_WRITTEN, "Data written to the group's media, by hosts and the drive"),
-        ("host_read_cmds", 96, 16, _COUNT, "Read commands completed in the group"),
-        ("host_write_cmds", 112, 16, _COUNT, "Write commands completed in the group"),
-        ("num_err_info_log_entries", 144, 16, _COUNT, "Errors logged for the group"),
+        ("critical_warning", 0, 1, f.GROUP_WARNINGS, "The group's present warnings, a bit for each; 0 if it has none"),
+        ("available_spare", 3, 1, f.PERCENT, "Share of the group's spare capacity that is left"),
+        ("spare_threshold", 4, 1, f.PERCENT, "The share of spare capacity below which the group warns"),
+        ("percent_used", 5, 1, f.PERCENT, "Share of the group's rated life that is used; may pass 100"),
+        ("estimate", 32, 16, f.GROUP_ESTIMATE, "Data that the group can take in its life, at a write amplification of 1"),
+        ("data_units_read", 48, 16, f.GROUP_READ, "Data read from the group by hosts"),
+        ("data_units_written", 64, 16, f.GROUP_WRITTEN, "Data written to the group by hosts"),
+        ("media_units_written", 80, 16, f.GROUP_WRITTEN, "Data written to the group's media, by hosts and the drive"),
+        ("host_read_cmds", 96, 16, f.COUNT, "Read commands completed in the group"),
+        ("host_write_cmds", 112, 16, f.COUNT, "Write commands completed in the group"),
+        ("media_errors", 128, 16, f.HARM, "Data integrity errors in the group that the drive could not correct"),
+        ("num_err_info_log_entries", 144, 16, f.COUNT, "Errors logged for the group"),
+        ("total_capacity", 160, 16, f.GROUP_CAPACITY, "The group's capacity"),
+        ("unallocated_capacity", 176, 16, f.GROUP_CAPACITY, "The group's capacity that no namespace has"),
     ],
     FDP: [
-        ("hbmw", 0, 16, _BYTES, "Data and metadata written by hosts"),
-        ("mbmw", 16, 16, _BYTES, "Data and metadata written to the media, by hosts and the drive"),
-        ("mbe", 32, 16, _BYTES, "Media erased"),
+        ("hbmw", 0, 16, f.BYTES, "Data and metadata written by hosts"),
+        ("mbmw", 16, 16, f.BYTES, "Data and metadata written to the media, by hosts and the drive"),
+        ("mbe", 32, 16, f.BYTES, "Media erased"),
     ],
     ERRORS: [
-        ("count", 0, 8, _SEQUENCE, "Sequence number of the newest entry in the error log"),
+        ("count", 0, 8, f.SEQUENCE, "Sequence number of the newest entry in the error log"),
     ],
     ZONES: [
-        ("nrzid", 0, 2, _ZONES, "Zones that the drive has changed since the list was last cleared"),
+        ("nrzid", 0, 2, f.CHANGED_ZONES, "Zones that the drive has changed since the list was last cleared"),
+    ],
+    OCP: [
+        ("media_bytes_written", 0, 16, f.BYTES, "Data written to the media, by hosts and the drive"),
+        ("media_bytes_read", 16, 16, f.BYTES, "Data read from the media, by hosts and the drive"),
+        ("bad_user_blocks", 32, 6, f.COUNT, "Flash blocks for user data that were retired"),
+        ("bad_user_blocks_normalized", 38, 2, f.OCP_NORMALIZED, "Share of the spare blocks for user data that is left"),
+        ("bad_system_blocks", 40, 6, f.COUNT, "Flash blocks for the drive's own data that were retired"),
+        ("bad_system_blocks_normalized", 46, 2, f.OCP_NORMALIZED, "Share of the spare blocks for the drive's own data that is left"),
+        ("xor_recoveries", 48, 8, f.COUNT, "Times data was recovered from parity"),
+        ("uncorrectable_reads", 56, 8, f.HARM, "Reads that no retry, error code or parity could correct"),
+        ("soft_ecc_errors", 64, 8, f.COUNT, "Reads that the first level of error correction could not correct"),
+        ("refreshes", 81, 7, f.COUNT, "Blocks rewritten to keep their data sound"),
+        ("erase_count_max", 88, 4, f.LEVEL, "Erasures of the most worn block of user data"),
+        ("erase_count_min", 92, 4, f.LEVEL, "Erasures of the least worn block of user data"),
+        ("throttle_events", 96, 1, f.stops_at(0xFF), "Times thermal throttling began"),
+        ("throttle_status", 97, 1, f.LEVEL, "The present level of thermal throttling, from 0 (none) to 3"),
+        ("pcie_correctable_errors", 104, 8, f.COUNT, "Errors on the PCIe link that were corrected"),
+        ("incomplete_shutdowns", 112, 4, f.HARM, "Shutdowns that left data unsaved"),
+        ("percent_free_blocks", 120, 1, f.PERCENT, "Share of the spare blocks that is ready for writing"),
+        ("capacitor_health", 128, 2, f.OCP_CAPACITOR, "Energy margin of the power-loss capacitors; 100 or more when new"),
+        ("unaligned_io", 136, 8, f.COUNT, "Writes that did not start on the drive's own block boundary"),
+        ("plp_starts", 160, 16, f.COUNT, "Times power-loss protection began"),
+        ("endurance_estimate", 176, 16, f.OCP_ESTIMATE, "Data that the drive can take in its life, at a write amplification of 1"),
+        ("page_version", 494, 2, f.LEVEL, "Version of the OCP SMART log"),
+    ],
+    INTEL: [
+        ("program_failures", 0xAB5, 6, f.record(0xAB), "Times writing to the flash failed"),
+        ("erase_failures", 0xAC5, 6, f.record(0xAC), "Times erasing the flash failed"),
+        ("wear_min", 0xAD5, 2, f.record(0xAD) | f.LEVEL, "Erasures of the least worn block"),
+        ("wear_max", 0xAD7, 2, f.record(0xAD) | f.LEVEL, "Erasures of the most worn block"),
+        ("wear_avg", 0xAD9, 2, f.record(0xAD) | f.LEVEL, "Erasures of the average block"),
+        ("end_to_end_errors", 0xB85, 6, f.record(0xB8), "Errors detected on the data path inside the drive"),
+        ("link_errors", 0xC75, 6, f.record(0xC7), "Checksum errors on the PCIe link"),
+        ("nand_bytes_written", 0xF45, 6, f.INTEL_NAND, "Data written to the flash, by hosts and the drive"),
+        ("host_bytes_written", 0xF55, 6, f.INTEL_HOST, "Data written by hosts"),
+    ],
+    AMAZON: [
+        ("read_ops", 8, 8, f.COUNT, "Reads completed"),
+        ("write_ops", 16, 8, f.COUNT, "Writes completed"),
+        ("read_bytes", 24, 8, f.BYTES, "Data read"),
+        ("write_bytes", 32, 8, f.BYTES, "Data written"),
+        ("read_time", 40, 8, f.MICROSECONDS, "The times that completed reads took, added up"),
+        ("write_time", 48, 8, f.MICROSECONDS, "The times that completed writes took, added up"),
+        ("volume_iops_exceeded", 56, 8, f.VOLUME_LIMIT, "Time for which demand was over the volume's IOPS limit"),
+        ("volume_throughput_exceeded", 64, 8, f.VOLUME_LIMIT, "Time for which demand was over the volume's throughput limit"),
+        ("instance_iops_exceeded", 72, 8, f.MICROSECONDS, "Time for which demand was over the instance's IOPS limit"),
+        ("instance_throughput_exceeded", 80, 8, f.MICROSECONDS, "Time for which demand was over the instance's throughput limit"),
+        ("queue_length", 88, 8, f.LEVEL, "Reads and writes that are waiting to complete"),
     ],
 }
 # fmt: on
 
 
-def _event(page: Page, name: str, offset: int, size: int, form: dict[str, Any], text: str) -> Event:
+def _event(page: Page, name: str, offset: int, size: int, form: f.Form, text: str) -> Event:
     shown = dict(form)
-    field = Field(page, offset, size, shown.pop("marker", None), shown.pop("doubt", None))
+    field = f.Field(page, offset, size, shown.pop("marker", None), shown.pop("doubt", None))
     return Event(
         f"{page.prefix}_{name}", config=field.config, description=text, state=field, **shown
     )
 
 
+PAGES = tuple(_ROWS)
 EVENTS = tuple(_event(page, *row) for page, rows in _ROWS.items() for row in rows)

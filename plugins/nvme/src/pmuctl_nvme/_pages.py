@@ -1,4 +1,4 @@
-"""The log pages: how to learn whether a drive has each, how to ask for it, and when to trust it.
+"""The standard log pages: whether a drive has each, how to ask for it, and when to trust it.
 
 Support is learnt from sysfs and Identify, never by trying a page.
 """
@@ -16,8 +16,8 @@ Settings = Mapping[str, int]
 
 # Offset and size of fields of Identify Controller.
 _OAES = 92, 4
-_CTRATT = 96, 4
-_LPA = 261, 1
+CTRATT = 96, 4
+LPA = 261, 1
 _ENDGIDMAX = 340, 2
 
 _LPA_SMART_PER_NAMESPACE = 1 << 0
@@ -41,6 +41,8 @@ class Page:
     #: Whether RAE is set unless the user says otherwise. It is not where we have the choice: some
     #: drives then return zeros (nvme-cli pull request 1731).
     retains = False
+    #: Whether its events' offsets are places in the page, so that `config=` can name any other.
+    has_fixed_layout = True
 
     def ruled_out(self, controller: Controller) -> Missing | None:
         """Why the drive lacks the page, where sysfs alone shows it."""
@@ -49,6 +51,9 @@ class Page:
     def command(self, connection: Connection, settings: Settings) -> Command:
         """The command that reads the page from this drive. Raises Unavailable."""
         return self._get(settings, nsid=ALL_NAMESPACES)
+
+    def admit(self, connection: Connection, command: Command, named: bool) -> None:
+        """Raises Unavailable if `command` should not be sent. `named`: the user asked for it."""
 
     def contents(self, data: bytes, command: Command) -> bytes | Missing:
         """What the events' offsets refer to, or why the drive's answer is of no use."""
@@ -73,8 +78,8 @@ class Smart(Page):
     def command(self, connection: Connection, settings: Settings) -> Command:
         nsid = settings.get("nsid", ALL_NAMESPACES)
         if nsid != ALL_NAMESPACES:
-            if not connection.identified(*_LPA) & _LPA_SMART_PER_NAMESPACE:
-                raise _lacks("the drive keeps no SMART log per namespace", "leave out nsid=")
+            if not connection.identified(*LPA) & _LPA_SMART_PER_NAMESPACE:
+                raise lacks("the drive keeps no SMART log per namespace", "leave out nsid=")
             attached = [namespace.nsid for namespace in connection.controller.namespaces()]
             _choose(attached, nsid, "namespace", "nsid")
         return self._get(settings, nsid=nsid)
@@ -88,8 +93,8 @@ class Endurance(Page):
     terms = ("endgid", "rae")
 
     def command(self, connection: Connection, settings: Settings) -> Command:
-        if not connection.identified(*_CTRATT) & _CTRATT_ENDURANCE_GROUPS:
-            raise _lacks("the drive has no endurance groups")
+        if not connection.identified(*CTRATT) & _CTRATT_ENDURANCE_GROUPS:
+            raise lacks("the drive has no endurance groups")
         groups = _endurance_groups(connection, settings)
         return self._get(settings, lsi=_choose(groups, None, "endurance group", "endgid"))
 
@@ -102,12 +107,12 @@ class Fdp(Page):
     terms = ("endgid", "rae")
 
     def command(self, connection: Connection, settings: Settings) -> Command:
-        if not connection.identified(*_CTRATT) & _CTRATT_FDP:
-            raise _lacks("the drive has no Flexible Data Placement")
+        if not connection.identified(*CTRATT) & _CTRATT_FDP:
+            raise lacks("the drive has no Flexible Data Placement")
         groups = _endurance_groups(connection, settings)
         enabled = [group for group in groups if connection.ask(get_feature(0x1D, group))[0] & 1]
         if not enabled:
-            raise _lacks("Flexible Data Placement is switched off")
+            raise lacks("Flexible Data Placement is switched off")
         return self._get(settings, lsi=_choose(enabled, None, "endurance group", "endgid"))
 
 
@@ -130,16 +135,16 @@ class ChangedZones(Page):
 
     def command(self, connection: Connection, settings: Settings) -> Command:
         if not connection.identified(*_OAES) & _OAES_ZONE_CHANGES:
-            raise _lacks("the drive keeps no list of changed zones")
+            raise lacks("the drive keeps no list of changed zones")
         zoned = [each.nsid for each in connection.controller.namespaces() if each.zoned]
         nsid = _choose(zoned, settings.get("nsid"), "zoned namespace", "nsid")
         return self._get(settings, nsid=nsid, csi=2)
 
 
-SMART, ENDURANCE, FDP, ERRORS, ZONES = PAGES = Smart(), Endurance(), Fdp(), Errors(), ChangedZones()
+SMART, ENDURANCE, FDP, ERRORS, ZONES = Smart(), Endurance(), Fdp(), Errors(), ChangedZones()
 
 
-def _lacks(reason: str, remedy: str | None = None) -> Unavailable:
+def lacks(reason: str, remedy: str | None = None) -> Unavailable:
     return Unavailable(Missing(reason, remedy, unsupported=True))
 
 
@@ -150,10 +155,10 @@ def _choose(present: Sequence[int], asked: int | None, what: str, term: str) -> 
     if asked is not None and asked in present:
         return asked
     if not present:
-        raise _lacks(f"the drive has no {what}")
+        raise lacks(f"the drive has no {what}")
     choices = ", ".join(map(str, present[:16])) + (", ..." if len(present) > 16 else "")
     if asked is not None:
-        raise _lacks(f"the drive has no {what} {asked}", f"{term}= can be {choices}")
+        raise lacks(f"the drive has no {what} {asked}", f"{term}= can be {choices}")
     reason = f"the drive has several {what}s ({choices})"
     raise Unavailable(Missing(reason, f"choose one with the term {term}={present[0]}"))
 
@@ -163,14 +168,14 @@ def _endurance_groups(connection: Connection, settings: Settings) -> list[int]:
     highest, asked = connection.identified(*_ENDGIDMAX), settings.get("endgid")
     if highest == 1:
         groups = [1]
-    elif connection.identified(*_CTRATT) & _CTRATT_VARIABLE_CAPACITY:
+    elif connection.identified(*CTRATT) & _CTRATT_VARIABLE_CAPACITY:
         # Other drives need not offer this list, whatever their version.
         listed = connection.ask(identify(0x19))
         groups = [number(listed, 2 + 2 * i, 2) for i in range(min(number(listed, 0, 2), 2047))]
     elif asked is not None:
         if 0 < highest < asked:
             reason = f"the drive has no endurance group {asked}"
-            raise _lacks(reason, f"endgid= can be at most {highest}")
+            raise lacks(reason, f"endgid= can be at most {highest}")
         return [asked]
     else:
         attached = connection.controller.namespaces()

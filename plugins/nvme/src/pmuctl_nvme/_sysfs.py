@@ -28,6 +28,7 @@ class Controller:
         self.index = int(name[4:])
         self.folder = host.sys / "class/nvme" / name
         self.node = host.dev / name
+        self.model = self.attribute("model")
         self.serial = self.attribute("serial")
         self.nqn = self.attribute("subsysnqn")
         self.transport = self.attribute("transport")
@@ -61,6 +62,11 @@ class Controller:
                 zoned = self.attribute(f"{name}/queue/zoned") == "host-managed"
                 found.append(Namespace(int(nsid), zoned, self.folder / name))
         return sorted(found)
+
+    def attached_bytes(self) -> int:
+        """The size of all its namespaces. sysfs counts 512 B sectors whatever the block size."""
+        sizes = [read_text(namespace.folder / "size") or "" for namespace in self.namespaces()]
+        return 512 * sum(map(int, sizes)) if all(map(str.isdecimal, sizes)) else 0
 
     def has_moved_data(self, nsid: int) -> bool:
         """Whether the kernel has read or written any sector of that namespace through it."""

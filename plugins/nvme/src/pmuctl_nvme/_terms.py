@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import attrs
 
 from pmuctl import Event, EventError, Term
-from pmuctl_nvme._events import EVENTS, Field
-from pmuctl_nvme._pages import PAGES, Page
+from pmuctl_nvme._events import EVENTS, PAGES
+from pmuctl_nvme._forms import Field
+from pmuctl_nvme._pages import Page
 
 _CONFIG_TERMS = ("config", "event")
 _RANGES = {"endgid": (1, 0xFFFF), "nsid": (1, 0xFFFFFFFF), "rae": (0, 1)}
@@ -81,6 +82,9 @@ def _from_config(term: Term) -> Event:
     if page is None:
         pages = ", ".join(f"{page.index} ({page.prefix})" for page in PAGES)
         raise _error(term, f"there is no page {index}", f"{_LAYOUT}, with pages {pages}")
+    if not page.has_fixed_layout:
+        reason = f"the {page.title} has no fixed layout"
+        raise _error(term, reason, f"use one of the {page.prefix}_* events")
     if not 1 <= size <= 16:
         raise _error(term, f"a field has 1 to 16 bytes, not {size}", _LAYOUT)
     where = f"{offset} to {offset + size - 1}"

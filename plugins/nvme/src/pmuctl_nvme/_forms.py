@@ -1,0 +1,158 @@
+"""What a page's integers mean: their units, and which values of them are no count.
+
+A form is the keywords of an `Event`, plus a `Field`'s `marker` and `doubt`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pmuctl import Missing
+from pmuctl_nvme._admin import number
+from pmuctl_nvme._pages import Page
+from pmuctl_nvme._sysfs import Controller
+from pmuctl_nvme._vendor import AMAZON
+
+Form = dict[str, Any]
+#: Given the page and whose it is (controller and NSID), says why a field's marker value is no
+#: number, or None if this time it is one.
+Doubt = Callable[[bytes, Controller, int], Missing | None]
+
+
+class Field(NamedTuple):
+    """An event's state: where its integer lies, and which value of it may not be a count."""
+
+    page: Page
+    offset: int
+    size: int
+    marker: int | None = None
+    doubt: Doubt | None = None
+
+    @property
+    def config(self) -> int:
+        return self.page.index << 24 | self.size << 16 | self.offset
+
+
+def _never_a_number(marker: int, why: Missing) -> Form:
+    return {"marker": marker, "doubt": lambda *_: why}
+
+
+def unreported(marker: int, what: str) -> Form:
+    """For a field in which `marker` means that the drive keeps no such figure."""
+    return _never_a_number(marker, Missing(f"the drive reports no {what}", unsupported=True))
+
+
+def stops_at(marker: int) -> Form:
+    """For a counter that saturates: from then on its change would always look like 0."""
+    return _never_a_number(marker, Missing(f"the drive's counter has stopped at {marker}"))
+
+
+def _zero_unless(*doubts: Doubt) -> Form:
+    def first(data: bytes, controller: Controller, nsid: int) -> Missing | None:
+        for doubt in doubts:
+            if why := doubt(data, controller, nsid):
+                return why
+        return None
+
+    return {"marker": 0, "doubt": first}
+
+
+_NO_TRAFFIC = Missing("the drive does not report its reads and writes", unsupported=True)
+_NO_VOLUME = Missing("the drive does not report how much data it moves", unsupported=True)
+_NO_RECORD = Missing("the drive's Intel SMART log has no such record", unsupported=True)
+_NOT_A_VOLUME = Missing("instance storage has no volume limits", unsupported=True)
+
+
+def _units(commands_at: int, enough: int) -> Doubt:
+    """0 data units means "not reported" only after `enough` commands to fill one."""
+    return lambda data, *_: _NO_VOLUME if number(data, commands_at, 16) >= enough else None
+
+
+def _smart_traffic(data: bytes, controller: Controller, nsid: int) -> Missing | None:
+    """Virtual drives may leave out all four counters, and so look new although they are in use."""
+    return _NO_TRAFFIC if not any(data[32:96]) and controller.has_moved_data(nsid) else None
+
+
+def _record_absent(key: int) -> Doubt:
+    return lambda data, *_: None if data[key << 4] else _NO_RECORD
+
+
+def record(key: int) -> Form:
+    """For a field of the Intel log's record `key`, which a model may lack."""
+    return _zero_unless(_record_absent(key))
+
+
+def _no_nand_writes(data: bytes, *_: object) -> Missing | None:
+    """Some models leave both of their write counters at 0 (nvme-cli issue 245)."""
+    return None if number(data, 0xF45, 6) else _NO_VOLUME
+
+
+def _instance_storage(data: bytes, *_: object) -> Missing | None:
+    return None if number(data, 0, 4) == AMAZON.VOLUME_MAGIC else _NOT_A_VOLUME
+
+
+COUNT: Form = {}
+LEVEL: Form = {"kind": "gauge"}
+BYTES: Form = {"unit": "B"}
+SIZE = BYTES | LEVEL
+PERCENT = LEVEL | {"unit": "%"}
+MICROSECONDS: Form = {"unit": "us"}
+MINUTES: Form = {"unit": "minutes"}
+HOURS: Form = {"unit": "hours"}
+HEADLINE: Form = {"headline": True}
+HARM: Form = {"warn_above": 0}
+
+_KELVIN = LEVEL | {"unit": "'C", "offset": -273.15}
+TEMPERATURE = _KELVIN | unreported(0, "temperature")
+SENSOR = _KELVIN | unreported(0, "such sensor")
+THROTTLE_COUNT = stops_at(0xFFFFFFFF)
+THROTTLE_TIME = THROTTLE_COUNT | {"unit": "s"}
+WATT_HOURS = {"unit": "J", "scale": 3600, "caveat": "in steps of 1 Wh"} | unreported(0, "energy")
+
+_SPARE, _DEGRADED, _READ_ONLY = "low spare", "reliability degraded", "read-only"
+WARNINGS = LEVEL | {
+    "bit_names": (
+        _SPARE,
+        "temperature past a threshold",
+        _DEGRADED,
+        _READ_ONLY,
+        "memory backup failed",
+        "persistent memory read-only",
+    )
+}
+GROUP_WARNINGS = LEVEL | {"bit_names": (_SPARE, "", _DEGRADED, _READ_ONLY)}
+
+_DATA_UNITS = BYTES | {"scale": 512_000}  # whatever the block size
+SMART_READ = _DATA_UNITS | _zero_unless(_units(commands_at=64, enough=1), _smart_traffic)
+SMART_WRITTEN = _DATA_UNITS | _zero_unless(_units(commands_at=80, enough=1), _smart_traffic)
+SMART_COMMANDS = _zero_unless(_smart_traffic)
+
+_GIGABYTES = BYTES | {"scale": 10**9, "caveat": "in steps of 1 GB"}
+# SMART's units round up. QEMU rounds a group's down, so there it takes a gigabyte of sectors.
+GROUP_READ = _GIGABYTES | _zero_unless(_units(commands_at=96, enough=10**9 // 512))
+GROUP_WRITTEN = _GIGABYTES | _zero_unless(_units(commands_at=112, enough=10**9 // 512))
+GROUP_ESTIMATE = SIZE | {"scale": 10**9} | unreported(0, "endurance estimate")
+GROUP_CAPACITY = SIZE | unreported(0, "such capacity")
+
+# It wraps to 1, yet has no `wraps_at`: a controller that starts counting again is far likelier
+# than 2**64 errors, and would show as that many. Reading the log may discard its entries
+# (smartmontools issue 242).
+SEQUENCE = {"on_request": True} | _never_a_number(
+    0, Missing("the error log is empty", "smart_num_err_log_entries counts errors from 0")
+)
+CHANGED_ZONES = (
+    LEVEL
+    | {"on_request": True}
+    | _never_a_number(0xFFFF, Missing("more zones have changed than the drive can list"))
+)
+
+OCP_NORMALIZED = PERCENT | unreported(0xFFFF, "normalized count of bad blocks")
+OCP_CAPACITOR = PERCENT | unreported(0xFFFF, "capacitor")
+OCP_ESTIMATE = SIZE | unreported(0, "endurance estimate")
+
+_INTEL_UNITS = BYTES | {"scale": 32 << 20, "caveat": "in steps of 32 MiB"}
+INTEL_NAND = _INTEL_UNITS | _zero_unless(_record_absent(0xF4), _no_nand_writes)
+INTEL_HOST = _INTEL_UNITS | _zero_unless(_record_absent(0xF5), _no_nand_writes)
+
+VOLUME_LIMIT = MICROSECONDS | _zero_unless(_instance_storage)
