@@ -2,6 +2,8 @@
 
 import pytest
 
+from pmuctl import Host
+from pmuctl.testing import assert_conforms
 from pmuctl_nvme._events import EVENTS
 
 
@@ -81,3 +83,16 @@ def test_each_drive_has_a_row_of_its_own(machine):
         "nvme_nvme0/smart_temperature/": 26.85,
         "nvme_nvme1/smart_temperature/": 36.85,
     }
+
+
+def test_the_plugin_keeps_the_hooks_contract(machine):
+    for number in range(2):
+        drive = machine.add(f"nvme{number}").with_groups(fdp=[1]).with_zones(1).advertising(0xC0)
+        drive.logs |= {0x09: [{(5, 1): 1}], 0x22: [{}], 0xBF: [{}], 0xC0: [drive.ocp_page()]}
+    assert_conforms("nvme", host=Host.under(machine.root))
+
+
+def test_checking_the_plugin_sends_nothing_that_a_drive_would_reject(machine, drive):
+    assert_conforms("nvme", host=Host.under(machine.root))
+    machine.run("doctor")
+    assert drive.sent and set(drive.lids_read) <= set(drive.logs)
