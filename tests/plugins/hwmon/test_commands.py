@@ -10,6 +10,8 @@ from importlib.metadata import distribution
 
 import pytest
 
+from pmuctl import Host
+from pmuctl.testing import assert_conforms
 from pmuctl_hwmon import list_events
 from support.cli import counts, json_lines
 
@@ -27,6 +29,14 @@ KINDS = [
     ("temp1_input", -5000, "temp1", 0xA0001, -5, "'C"),
     ("freq1_input", 214_000_000, "freq1", 0xB0001, 214_000_000, "Hz"),
 ]
+
+
+def test_keeps_the_contract(sysfs):
+    sysfs.add(0, "board", **{file: raw for file, raw, *_ in KINDS}, temp1_label="CPU (die)")
+    sysfs.add(1, "xe", "pci0/gpu", energy1_input=5, energy1_label="card")
+    sysfs.add_drive(2, "A", controller=0, slot=1)
+    sysfs.add_drive(3, "B", controller=1, slot=2)
+    assert_conforms("hwmon", host=Host(sys=sysfs.root))
 
 
 def test_every_kind_by_its_bare_name(sysfs):

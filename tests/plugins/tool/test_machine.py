@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from pmuctl.testing import assert_conforms
 from support.cli import counts, json_lines, pmuctl
 from support.data import write_tree
 
@@ -44,6 +45,10 @@ def facts(root, events, *target):
 def server(tmp_path):
     cores = [(0, 0, 0, "0,4"), (0, 1, 0, "1,5"), (1, 0, 0, "2,6"), (1, 0, 1, "3,7")]
     return machine(tmp_path, cores * 2, present=10)
+
+
+def test_keeps_the_contract():
+    assert_conforms("tool")
 
 
 def test_perfs_encodings():

@@ -83,8 +83,10 @@ class _Tasks:
             root = members.get(pid)
             if root is None or self._started.setdefault(pid, root.started) != root.started:
                 return _ENDED
+            if root.moved is None and not root.exited:
+                return _REFUSED
             if root.moved is None and not (self._command and pid == self._command.pid):
-                return _ENDED if root.exited else _REFUSED
+                return _ENDED
         self._replace_members(members, reaped)
         parts += [self._departed, *(member.moved or (0, 0) for member in self._members.values())]
         # Bytes that are passing from a child to its parent must not look like a reset.

@@ -6,6 +6,7 @@ import os
 import signal
 from typing import NamedTuple
 
+_PF_EXITING = 4
 _SIGCHLD_BIT = 1 << (signal.SIGCHLD - 1)
 
 
@@ -15,6 +16,7 @@ class Process(NamedTuple):
     parent: int
     #: Tells it from a later process with the same number.
     started: int
+    #: From then on, only root may read its bytes.
     exited: bool
     #: With SIGCHLD ignored, its children vanish without adding to its bytes.
     discards_children: bool
@@ -54,7 +56,8 @@ def read_process(folder: str) -> Process | None:
     moved, fields = read_bytes(folder), _stat_fields(folder)
     try:
         discards = bool(int(fields[30]) & _SIGCHLD_BIT)
-        process = Process(moved, int(fields[1]), int(fields[19]), fields[0] == b"Z", discards)
+        exited = bool(int(fields[6]) & _PF_EXITING)
+        process = Process(moved, int(fields[1]), int(fields[19]), exited, discards)
     except (IndexError, ValueError):
         return None
     return None if fields[0] == b"X" else process

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from time import monotonic_ns, thread_time_ns
+from time import thread_time_ns
 
 from pmuctl import Missing, Narrowed, Opened, Target
 from pmuctl_drm._devices import Gpu
@@ -35,7 +35,7 @@ def open_batch(gpu: Gpu, keys: Sequence[Key], target: Target) -> Opened | Missin
 class Batch:
     def __init__(self, gpu: Gpu, keys: Sequence[Key], target: Target, tasks: list[int]) -> None:
         self._gpu, self._keys, self._target = gpu, keys, target
-        self._proc = str(gpu.host.proc)
+        self._proc, self._clock = str(gpu.host.proc), gpu.host.clock
         self._tasks = Descendants(self._proc, tasks) if tasks else None
         self._expected = {*gpu.keys(), *gpu.known.keys()}
         self._usage = Usage()
@@ -46,7 +46,7 @@ class Batch:
     def read(self) -> list[int | Missing]:
         self._search()
         clients = [client for client in read_clients(self._paths) if self._gpu.owns(client)]
-        now = monotonic_ns()
+        now = self._clock()
         self._usage.update(clients, now)
         if self._start is not None:
             return [self._value(key, self._start, now) for key in self._keys]
@@ -62,11 +62,11 @@ class Batch:
         proc, spared, command = self._proc, self._gpu.other_nodes, self._target.command
         if self._tasks is not None:
             self._paths = fdinfo_paths(proc, self._tasks.find(inherit=self._target.inherit), spared)
-        elif monotonic_ns() >= self._next_search or (command and command.usage):
+        elif self._clock() >= self._next_search or (command and command.usage):
             before = thread_time_ns()
             self._paths = fdinfo_paths(proc, numbered(proc), spared)
             if (cost := thread_time_ns() - before) > _CHEAP_SEARCH_NS:
-                self._next_search = monotonic_ns() + _SEARCH_PAUSE * cost
+                self._next_search = self._clock() + _SEARCH_PAUSE * cost
 
     def _value(self, key: Key, start: int, now: int) -> int | Missing:
         usage = self._usage

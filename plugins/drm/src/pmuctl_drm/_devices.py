@@ -33,7 +33,9 @@ class Gpu:
 
     def owns(self, client: Client) -> bool:
         if client.pdev and self.pdev:
-            return client.pdev == self.pdev
+            # A driver that we do not know may go by two names.
+            named_by_sysfs = self.folder is not None and self.known is UNKNOWN
+            return client.pdev == self.pdev and (client.driver == self.driver or named_by_sysfs)
         return client.driver == self.driver and self.is_only_one
 
     def keys(self) -> list[Key]:

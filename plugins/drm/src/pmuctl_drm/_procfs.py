@@ -65,6 +65,7 @@ class Descendants:
         self._proc = proc
         self._has_lists = os.path.exists(f"{proc}/thread-self/children")
         #: Each member's start time, which tells it from a later process with its number.
+        #: It is empty for a root that procfs has not shown yet.
         self._members = {pid: self._started(pid) for pid in roots}
 
     def _stat(self, pid: int) -> list[str]:
@@ -74,7 +75,10 @@ class Descendants:
         return self._stat(pid)[19:20]
 
     def find(self, *, inherit: bool) -> list[int]:
-        members = {pid: at for pid, at in self._members.items() if self._started(pid) == at}
+        now = {pid: self._started(pid) for pid in self._members}
+        members = {
+            pid: now[pid] for pid, before in self._members.items() if before in (now[pid], [])
+        }
         if inherit:
             by_parent = None if self._has_lists else self._by_parent()
             waiting = list(members)

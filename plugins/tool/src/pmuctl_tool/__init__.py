@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 
 from pmuctl import Event, Host, Metric, Missing, Opened, Pmu, ResolvedEvent, Scope, Target, hookimpl
@@ -78,6 +77,7 @@ class _Batch:
     """The wanted events' places in a row of the three times and then the wanted facts."""
 
     def __init__(self, host: Host, configs: Sequence[int], target: Target) -> None:
+        self._clock = host.clock
         self._cpu_time: Callable[[], tuple[int, int] | Missing] | None = None
         if _USER in configs or _SYSTEM in configs:
             from pmuctl_tool._cpu_time import cpu_clock
@@ -90,7 +90,7 @@ class _Batch:
         self._places = [row.index(config) for config in configs]
 
     def read(self) -> list[int | Missing]:
-        now = time.monotonic_ns()
+        now = self._clock()
         used = self._cpu_time() if self._cpu_time else (0, 0)
         row: list[int | Missing] = [now, used, used] if isinstance(used, Missing) else [now, *used]
         row += [fact() for fact in self._facts]
