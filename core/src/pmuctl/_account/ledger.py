@@ -62,7 +62,7 @@ class Ledger:
         self._steady_rows: list[Rows] = []
         #: Whether the gauges were read in this interval.
         self._levels_are_new = False
-        self._levels_at = self._read_at = 0
+        self._levels_at = self.read_at = 0
         #: The events whose latest reading failed.
         self.failing: dict[int, Missing] = {}
         #: Those that were failing when an interval ended.
@@ -96,7 +96,7 @@ class Ledger:
         except (TypeError, ValueError) as error:
             self.fail(self._blame(str(error)))
             return
-        self._read_at, self._levels_are_new = now, bool(self._gauges)
+        self.read_at, self._levels_are_new = now, bool(self._gauges)
         if self._steady and sums is not None and self._post_steady(groups, sums):
             return
 
@@ -155,7 +155,7 @@ class Ledger:
             return
         if self._behind.pop(at, None):
             sums.stretched[row] = CAUGHT_UP
-        timed = enabled != self._read_at  # by its source, not by our clock
+        timed = enabled != self.read_at  # by its source, not by our clock
         change, enabled, running = value - last[0], enabled - last[1], running - last[2]
         event = self._events[at]
         if event.wraps_at:
@@ -192,8 +192,8 @@ class Ledger:
     def settle(self, sums: Sums) -> None:
         """Ends an interval: adds the gauges, and the reasons for what has no reading."""
         if self._levels_are_new:
-            span = max(self._read_at - self._levels_at, 1)
-            self._levels_at, self._levels_are_new = self._read_at, False
+            span = max(self.read_at - self._levels_at, 1)
+            self._levels_at, self._levels_are_new = self.read_at, False
             for group, rows in zip(self._steady, self._steady_rows, strict=False):
                 sums.add(rows, group[0], span)
             for at in () if self._steady else self._gauges:

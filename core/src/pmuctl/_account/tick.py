@@ -36,6 +36,7 @@ class Tick:
         "partial",
         "ranges",
         "raws",
+        "read_times",
         "running",
         "time_ns",
     )
@@ -64,8 +65,9 @@ class Tick:
         self.ranges: dict[int, tuple[float, float, float]] = {}
         #: Over several runs: each row's standard error, relative to its mean.
         self.errors: list[float] | None = None
-        #: Where asked for: what `Meter.present` gave.
+        #: Where asked for: what `Meter.present` and `Meter.read_times` gave.
         self.lifetimes: list[Raw] | None = None
+        self.read_times: dict[int, int] | None = None
 
 
 def as_slice(rows: list[int]) -> Rows:

@@ -8,9 +8,13 @@ from collections.abc import Iterator
 from pmuctl._api.errors import EventError, ExpressionError
 from pmuctl._api.events import Event, Metric
 from pmuctl._api.pmu import Pmu
+from pmuctl._api.target import Target
+from pmuctl._derive.formula import Formula
+from pmuctl._derive.live import LiveBook, Needs
+from pmuctl._derive.program import Program
 from pmuctl._kit.breach import Breach, spread
 from pmuctl._parse.events import EventSpec, parse_events
-from pmuctl._parse.expressions import parse_expression, split_metrics
+from pmuctl._parse.expressions import split_metrics
 from pmuctl._plugins.entries import Entry, is_glob
 from pmuctl._render.listing import encoding
 from pmuctl._resolve.catalog import Catalog
@@ -86,11 +90,16 @@ def _check_resolves(catalog: Catalog, pmu: Pmu, event: Event) -> Iterator[Breach
 
 def check_metrics(catalog: Catalog, pmu: Pmu, metrics: list[Metric]) -> Iterator[Breach]:
     entry = catalog._registry.plugins[pmu.plugin].entry
+    book = LiveBook(catalog, Target(), (), merge=True, adjust=lambda event: event)
     for metric in metrics:
         try:
-            parse_expression(metric.expression)
+            Needs(book, []).add(Program(Formula.of(metric, pmu), book))
         except ExpressionError as error:
-            yield Breach("metrics", f"{metric.name}: {error}", "mend the expression")
+            yield Breach(
+                "metrics",
+                f"{metric.name}: {error.reason} in '{error.excerpt()[0]}'",
+                "mend it; guard another plugin's event with has_event(), as that may be absent",
+            )
         for name in (metric.name, *metric.groups):
             if not _is_metric_name(name):
                 yield Breach("names", f"the metric or group '{name}' cannot be typed", _SPELLING)

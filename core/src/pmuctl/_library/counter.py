@@ -5,11 +5,13 @@ from __future__ import annotations
 import functools
 import threading
 import weakref
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from pmuctl._api.errors import EventError, NotCountedError
 from pmuctl._api.events import ResolvedEvent
+from pmuctl._api.pmu import Scope
 from pmuctl._api.readings import DirectReader, Missing
 from pmuctl._api.target import Target
 from pmuctl._read.meter import Meter
@@ -23,7 +25,7 @@ class Counter:
     """Counts one event in the thread that makes it, from now on. Close it, or use `with`.
 
     Raises `EventError` unless `event` means exactly one event, and `NotCountedError` if that
-    cannot be counted.
+    cannot be counted. On a hybrid CPU, a name without a PMU is the sum over all kinds of core.
     """
 
     def __init__(self, event: str | ResolvedEvent, *, catalog: Catalog | None = None) -> None:
@@ -33,16 +35,22 @@ class Counter:
                 meter = _open(catalog, event)
             cleanup.callback(meter.close)
             if meter.hopeless:
-                why = meter.hopeless[0]
-                raise NotCountedError(f"{meter.rows[0].name}: {why.reason}", why.remedy)
+                row, why = next(iter(meter.hopeless.items()))
+                raise NotCountedError(f"{meter.rows[row].name}: {why.reason}", why.remedy)
             direct = meter.sources[0].batch.direct if len(meter.sources) == 1 else None
+            if direct is None and len(meter.rows) > 1:
+                raise _several(event, meter.events, len(meter.rows))
             self._reader: DirectReader = direct or _HookReader(meter, catalog)
             # This spares a Python frame. It, not we, keeps the event open: it may outlive us.
-            self.read = functools.partial(self._reader.read)  # type: ignore[method-assign]
+            # So it must be ours alone, as a bound method is.
+            read = self._reader.read
+            if read is self._reader.read:
+                read = functools.partial(read)
+            self.read = read  # type: ignore[method-assign]
             self._close = weakref.finalize(self.read, cleanup.pop_all().close)
             self._close.atexit = False  # a daemon thread may still be reading
         #: The row's name; it ends in `:u` if only user space may be counted.
-        self.name = meter.rows[0].name
+        self.name = meter.rows[0].name if len(meter.rows) == 1 else _name_of_sum(meter)
         #: A count times `scale` is in `unit`.
         self.unit, self.scale = meter.rows[0].unit, meter.rows[0].scale
 
@@ -84,13 +92,34 @@ def _open(catalog: Catalog, event: str | ResolvedEvent) -> Meter:
         ("merged", each.merge) if each.merge is not None else place: each.label
         for place, each in enumerate(events)
     }
-    if len(rows) > 1:
-        raise EventError(
-            f"a Counter takes one event, and '{event}' means {len(rows)}",
-            f"name one, such as {events[0].label}, or use measure()",
-        )
+    if len(rows) > 1 and not _differ_only_in_cpus(events):
+        raise _several(event, events, len(rows))
     target = Target(threads=(threading.get_native_id(),), inherit=False, reads_itself=True)
     return Meter(catalog, events, target, scale=False)
+
+
+def _differ_only_in_cpus(events: Sequence[ResolvedEvent]) -> bool:
+    """Whether they are one event, on PMUs that share a thread's CPUs out among themselves."""
+    cpus = [cpu for event in events for cpu in event.pmu.cpus or ()]
+    return (
+        all(event.pmu.scope is Scope.EACH and event.pmu.cpus for event in events)
+        and len(cpus) == len(set(cpus))
+        and len({(event.text, event.origin, event.unit, event.scale) for event in events}) == 1
+    )
+
+
+def _name_of_sum(meter: Meter) -> str:
+    first = meter.events[0]
+    added = meter.rows[0].name.removeprefix(first.label).lstrip(":")
+    joined = not added or ":" in first.text or first.text.endswith("/")
+    return first.text + ("" if joined else ":") + added
+
+
+def _several(asked: object, events: Sequence[ResolvedEvent], rows: int) -> EventError:
+    return EventError(
+        f"a Counter takes one event, and '{asked}' means {rows}",
+        f"name one, such as {events[0].label}, or use measure()",
+    )
 
 
 class _HookReader:

@@ -74,5 +74,5 @@ def read(*events: str, plugin: Iterable[str] = (), catalog: Catalog | None = Non
         catalog = catalog or cleanup.enter_context(Catalog())
         resolved = catalog.resolve(*events, merge=False) or device_events(catalog, names(plugin))
         meter = cleanup.enter_context(closing(open_present(catalog, resolved)))
-        tick = present_tick(meter)
+        tick = present_tick(meter, named=bool(events))
     return Result(Sheet(meter.rows), lambda: tick)

@@ -46,6 +46,8 @@ class Count:
     share: float = 1.0
     #: From a `Session`: a device counter's lifetime total, or another's since the start.
     lifetime: float | None = None
+    #: From a `Session`: when the event was read, as by `time.monotonic_ns`.
+    time_ns: int | None = None
     #: The words for the bits that are set.
     flags: tuple[str, ...] = ()
     #: What a metric rests on, where that varies.
@@ -160,6 +162,7 @@ def _counts(sheet: Sheet, tick: Tick) -> Iterator[tuple[Row, Count]]:
                 seconds=(enabled if own_time else tick.duration_ns) / 1e9,
                 share=min(running / enabled, 1.0) if enabled else 1.0,
                 lifetime=scaled(lifetime) if isinstance(lifetime, int) else None,
+                time_ns=None if whole is None else (tick.read_times or {}).get(number),
                 flags=tuple(numbers.set_bits(whole or 0, row.bit_names)),
             ),
         )

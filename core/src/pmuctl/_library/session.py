@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
@@ -88,18 +87,21 @@ class Session:
             pass
         return self._ending.has_come(())
 
-    def intervals(self, seconds: float = 1.0) -> Iterator[Result]:
-        """A result every so many seconds and, when the target ends, a last and shorter one."""
+    def intervals(self, seconds: float = 1.0, count: int | None = None) -> Iterator[Result]:
+        """A result every so many seconds, `count` times; if the target ends, a shorter last one."""
         if not seconds >= _SHORTEST_INTERVAL:
             raise ValueError("an interval must be at least 0.001 seconds")
         self._check_open()
-        for tick in Timeline(self._meter, self._ending, seconds).ticks():
+        taken = 0
+        for tick in Timeline(self._meter, self._ending, seconds).ticks(count):
+            taken += 1
             yield self._result(tick)
             self._check_open()
-        yield self.read()
+        if taken != count:
+            yield self.read()
 
     def _result(self, tick: Tick) -> Result:
-        tick.lifetimes = self._meter.present()
+        tick.lifetimes, tick.read_times = self._meter.present(), self._meter.read_times()
         return Result(self._sheet, lambda: tick)
 
     def _check_open(self) -> None:
@@ -136,4 +138,4 @@ def intervals(
         cleanup.enter_context(session)
         if child is not None:
             child.start()
-        yield from itertools.islice(session.intervals(seconds), count)
+        yield from session.intervals(seconds, count)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
+from time import monotonic
 
 from pmuctl._account.ledger import Ledger
 from pmuctl._account.rows import Aggregation, lay_out
@@ -159,7 +160,7 @@ class Meter:
             if source.batch.inbox:
                 snapshots.append(source.batch.inbox.pop())
             elif source in due:
-                snapshots.append((now, None, self._catalog._no_answer(source.batch.pmu)))
+                snapshots.append((now, None, self._why_late(source.batch)))
             else:
                 snapshots.append(None)
         return now, snapshots
@@ -174,10 +175,15 @@ class Meter:
             source.read_ns = now
             inbox = source.batch.inbox
             if not inbox:
-                source.ledger.fail(self._catalog._no_answer(source.batch.pmu))
+                source.ledger.fail(self._why_late(source.batch))
             while inbox:
                 source.ledger.post(inbox.popleft(), sums)
         return now
+
+    def _why_late(self, batch: Batch) -> Missing:
+        if monotonic() - batch.lane.since >= self._timeout:
+            return self._catalog._no_answer(batch.pmu)
+        return Missing(f"{batch.pmu.name} had not answered when the interval ended")
 
     def start(self, *, counting: bool = True) -> None:
         """Takes the baseline, unless counting is to begin disabled, and starts the clock."""
@@ -234,7 +240,7 @@ class Meter:
                 now = self._read(self.sources, None)
             else:
                 soon = self.clock() + interval * 5e8
-                due = [s for s in self.sources if s.read_ns + s.every_ns <= soon]
+                due = [s for s in self.sources if not s.read_ns or s.read_ns + s.every_ns <= soon]
                 now = self._read(due, wait)
             self._counted_ns += max(now - self._since_ns, 1)
             self._since_ns = now
@@ -273,6 +279,11 @@ class Meter:
                     if isinstance(other, int):
                         devices[row] = value + other if isinstance(value, int) else value
         return [self.hopeless.get(row) or devices.get(row, raw) for row, raw in enumerate(values)]
+
+    def read_times(self) -> dict[int, int]:
+        """By row: when its source last gave a snapshot, on the host's clock."""
+        ledgers = sorted((source.ledger for source in self.sources), key=lambda each: each.read_at)
+        return {row: ledger.read_at for ledger in ledgers for row in ledger.rows}
 
     def troubles(self) -> list[tuple[int, Missing]]:
         """What is already known to be wrong, by row: failed opens, and failed baselines."""

@@ -62,10 +62,15 @@ def open_present(catalog: Catalog, events: Sequence[ResolvedEvent]) -> Meter:
     return Meter(catalog, events, Target(cpus=catalog.host.online_cpus()))
 
 
-def present_tick(meter: Meter) -> Tick:
-    """Reads a meter that was not started, once."""
+def present_tick(meter: Meter, *, named: bool) -> Tick:
+    """Reads a meter that was not started, once.
+
+    Unless the events were `named`, those that turn out to be unsupported are left out, as None.
+    """
     meter.start_unread()
     tick = meter.tick()
     tick.raws = tick.lifetimes = meter.present()
     tick.partial = {}
+    if not named:
+        tick.raws = [None if isinstance(r, Missing) and r.unsupported else r for r in tick.raws]
     return tick

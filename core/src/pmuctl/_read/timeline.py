@@ -91,13 +91,14 @@ class Timeline:
     def stop(self) -> None:
         self._stopped = True
 
-    def ticks(self) -> Iterator[Tick]:
-        """Each whole interval's tick. The caller takes the last one, once this ends."""
+    def ticks(self, count: int | None = None) -> Iterator[Tick]:
+        """Each whole interval's tick, or `count` of them. If it ends sooner, a last one is due."""
         meter, ending, interval = self._meter, self._ending, self._interval
         step = max(int(interval * 1e9), 1) if interval else 0
         # Ticks keep to a grid, so that the time they take never adds up to a drift.
         beat = meter.start_ns + step if step else None
-        while not (self._stopped or ending.has_come(())):
+        taken = 0
+        while not (self._stopped or taken == count or ending.has_come(())):
             now = monotonic_ns()
             poll = meter.next_poll_ns()
             alarm = self._alarms[0][0] if self._alarms else None
@@ -115,7 +116,11 @@ class Timeline:
             now = monotonic_ns()
             if beat is not None and beat <= now:
                 beat += ((now - beat) // step + 1) * step
-                yield meter.tick(interval, wait=(beat - now) / 1e9)
+                taken += 1
+                # The last tick reads everything, whatever `every=` says, to complete the totals.
+                yield meter.tick(
+                    float("inf") if taken == count else interval, wait=(beat - now) / 1e9
+                )
             elif poll is not None and poll <= now:
                 meter.poll(float("inf") if beat is None else (beat - now) / 1e9)
             if alarm is not None and alarm <= now:

@@ -6,11 +6,13 @@ Without an EVENT, every device's supported events are read.
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 from contextlib import closing
 
 from pmuctl._account.rows import Row
 from pmuctl._account.scaling import scaler
 from pmuctl._account.tick import Raw
+from pmuctl._api.errors import NotCountedError
 from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.readings import Missing
 from pmuctl._cli.output import UNICODE, say, show
@@ -32,7 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, catalog: Catalog) -> int:
     events = _named(options, catalog) if options.events else device_events(catalog, options.plugin)
     with closing(open_present(catalog, events)) as meter:
-        readings = list(zip(meter.rows, present_tick(meter).raws, strict=True))
+        raws = present_tick(meter, named=bool(options.events)).raws
+    events = [event for event, raw in zip(events, raws, strict=True) if raw is not None]
+    readings = [(row, raw) for row, raw in zip(meter.rows, raws, strict=True) if raw is not None]
+    if not readings:
+        raise NotCountedError("no device supports any of its events", "name one, to learn why")
     if options.json:
         show("".join(to_json(_record(row, raw)) + "\n" for row, raw in readings))
     else:
@@ -67,7 +73,7 @@ def _record(row: Row, raw: Raw) -> dict[str, object]:
     return record
 
 
-def _text(readings: list[tuple[Row, Raw]], events: list[ResolvedEvent]) -> str:
+def _text(readings: Sequence[tuple[Row, Raw]], events: list[ResolvedEvent]) -> str:
     by_pmu: dict[str, list[list[str]]] = {}
     for (row, raw), event in zip(readings, events, strict=True):
         remarks = list(event.aliases)

@@ -199,11 +199,9 @@ class Runs:
             timeline.after(delay + options.timeout, timeline.stop)
 
         self._dismissed = False
-        for number, tick in enumerate(timeline.ticks(), 1):
+        for number, tick in enumerate(timeline.ticks(options.interval_count or None), 1):
             reporter.interval(tick)
-            if number == options.interval_count:
-                self._dismissed = True
-                break
+            self._dismissed = number == options.interval_count
         if command is not None and command.poll() is None:
             if not self._interrupts.received:
                 command.send_signal(signal.SIGTERM)
