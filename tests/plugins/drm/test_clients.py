@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from pmuctl import EventError
 from pmuctl.testing import Tree, assert_conforms, check_plugin
 from support.cli import PMUCTL, counts, pmuctl
 from support.unprivileged import run_unprivileged
@@ -150,6 +151,13 @@ def test_a_name_is_accepted_before_an_unknown_driver_has_a_client(machine):
     interval = machine.watch("drm-engine-3d")
     machine.client(10, 3, client=1, driver="newgpu_drm", engine_3d="9 ns")
     assert interval() == [9]
+
+
+@pytest.mark.parametrize(("driver", "remedy"), [("xe", "it has drm-cycles-"), ("new", "in full")])
+def test_a_glob_that_matches_nothing_says_what_would(machine, driver, remedy):
+    machine.gpu(driver)
+    with machine.catalog() as catalog, pytest.raises(EventError, match=remedy):
+        catalog.resolve("drm-engine-*")
 
 
 def test_listing_leaves_a_suspended_gpu_asleep(machine):

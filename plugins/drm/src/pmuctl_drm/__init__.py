@@ -4,7 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from pmuctl import Event, Host, Metric, Missing, Opened, Pmu, ResolvedEvent, Scope, Target, hookimpl
+from pmuctl import (
+    Event,
+    EventError,
+    Host,
+    Metric,
+    Missing,
+    Opened,
+    Pmu,
+    ResolvedEvent,
+    Scope,
+    Target,
+    hookimpl,
+)
 from pmuctl_drm._batch import Batch, open_batch
 from pmuctl_drm._devices import find_gpus, stand_in
 from pmuctl_drm._events import event_named, gpu_events, gpu_metrics
@@ -38,10 +50,19 @@ def list_events(pmu: Pmu, metrics_only: bool) -> Iterator[Event | Metric]:
 
 
 @hookimpl
-def check_alias(name: str, last_resort: bool) -> list[Event] | None:
+def check_alias(pmu: Pmu, name: str, last_resort: bool) -> list[Event] | None:
+    if not last_resort or not name.lower().startswith("drm-"):
+        return None
     # A client that starts later may report a key that none does now.
-    event = event_named(name) if last_resort else None
-    return [event] if event else None
+    if event := event_named(name):
+        return [event]
+    if "*" in name and not pmu.absent:
+        kinds = dict.fromkeys(f"drm-{key.kind}-*" for key in pmu.state.offered())
+        raise EventError(
+            f"no key that {pmu.name} is known to report matches",
+            f"it has {', '.join(kinds)}" if kinds else "name one in full, or start a client first",
+        )
+    return None
 
 
 @hookimpl(specname="open")

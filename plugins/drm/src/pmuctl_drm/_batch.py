@@ -37,7 +37,7 @@ class Batch:
         self._gpu, self._keys, self._target = gpu, keys, target
         self._proc, self._clock = str(gpu.host.proc), gpu.host.clock
         self._tasks = Descendants(self._proc, tasks) if tasks else None
-        self._expected = {*gpu.keys(), *gpu.known.keys()}
+        self._expected = {*gpu.offered(), *gpu.known.keys()}
         self._usage = Usage()
         self._paths: list[str] = []
         self._next_search = 0

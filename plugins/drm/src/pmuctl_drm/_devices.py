@@ -38,7 +38,7 @@ class Gpu:
             return client.pdev == self.pdev and (client.driver == self.driver or named_by_sysfs)
         return client.driver == self.driver and self.is_only_one
 
-    def keys(self) -> list[Key]:
+    def offered(self) -> list[Key]:
         """What it reports, or else what its driver is known to."""
         known = self.known.keys()
         if self.seen:

@@ -66,7 +66,7 @@ def event_named(name: str) -> Event | None:
 
 
 def gpu_events(gpu: Gpu) -> Iterator[Event]:
-    keys = gpu.keys()
+    keys = gpu.offered()
     keys += [Key(f"peak-{kind}", region) for kind, region in keys if f"peak-{kind}" in _KINDS]
     order = list(_KINDS)
     for key in sorted(keys, key=lambda key: order.index(key.kind)):
@@ -90,7 +90,7 @@ def _busy_share(engine: str, keys: list[Key]) -> str | None:
 
 
 def gpu_metrics(gpu: Gpu) -> Iterator[Metric]:
-    keys = gpu.keys()
+    keys = gpu.offered()
     shares = {}
     for engine in dict.fromkeys(key.subject for key in keys if key.kind in ("engine", "cycles")):
         if share := _busy_share(engine, keys):
