@@ -45,6 +45,10 @@ def config_terms(pmu: Pmu, event: Event | None, terms: Sequence[Term]) -> Event:
 def open_batch(
     pmu: Pmu, events: Sequence[ResolvedEvent], target: Target, cleanup: ExitStack
 ) -> Opened:
+    if target.reads_itself:
+        from pmuctl_kernel_pe._direct import open_direct
+
+        return open_direct(pmu.state.machine, events, target, cleanup)
     from pmuctl_kernel_pe._open import open_batch
 
     return open_batch(pmu.state.machine, events, target, cleanup)
