@@ -1,0 +1,86 @@
+"""Record a whole group of events at each overflow of its leader.
+
+  pmuctl sample -e '{cpu-clock,page-faults}:S' -F 1000 -- make
+
+Each sample shows every member's change since the last one; a summary by thread follows.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+
+from pmuctl import Catalog, parse_cpu_list
+
+_UNITS = {"B": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
+
+
+def _number(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,20}", text) or not int(text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 1 up")
+    return int(text)
+
+
+def _ids(text: str) -> list[int]:
+    return [_number(part.strip()) for part in text.split(",")]
+
+
+def _cpus(text: str) -> tuple[int, ...]:
+    try:
+        if cpus := parse_cpu_list(text):
+            return cpus
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"'{text}' is not a list of CPUs such as 0-3,8")
+
+
+def _size(text: str) -> int:
+    if match := re.fullmatch(r"([0-9]{1,20})([BKMG]?)", text.upper()):
+        size = int(match[1]) * _UNITS.get(match[2], os.sysconf("SC_PAGESIZE"))
+        if 0 < size <= _UNITS["G"]:
+            return size
+    raise argparse.ArgumentTypeError(f"'{text}' is not a number of pages, or a size up to 1G")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "pmuctl sample -e GROUP [OPTIONS] [--] [COMMAND...]"
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+    what = parser.add_argument_group("what to sample")
+    what.add_argument(
+        "-e",
+        "--event",
+        action="append",
+        default=[],
+        metavar="GROUP",
+        help="events; the first leads",
+    )
+    add = what.add_mutually_exclusive_group().add_argument
+    add("-c", "--count", type=_number, metavar="PERIOD", help="at every PERIOD of the leader")
+    add("-F", "--freq", type=_number, metavar="HZ", help="so many times a second (1000)")
+
+    add = parser.add_argument_group("where").add_argument
+    add("-a", "--all-cpus", action="store_true", help="all CPUs (the default without a command)")
+    add("-C", "--cpu", type=_cpus, default=(), metavar="CPUS", help="these CPUs, such as 0-3,8")
+    add("-p", "--pid", type=_ids, action="extend", default=[], help="these processes")
+    add("-t", "--tid", type=_ids, action="extend", default=[], help="these threads")
+    add("-i", "--no-inherit", action="store_true", help="leave out the tasks that they start")
+
+    add = parser.add_argument_group("output").add_argument
+    add("-j", "--json-output", "--json", action="store_true", help="one JSON object per line")
+    add("-s", "--summary-only", action="store_true", help="only the summary by thread")
+    add("-o", "--output", metavar="FILE", help="write here, not to standard output")
+    add(
+        "-m",
+        "--mmap-pages",
+        type=_size,
+        metavar="SIZE",
+        help="each CPU's buffer, in pages or as in 4M (512K)",
+    )
+
+
+def run(options: argparse.Namespace, catalog: Catalog) -> int:
+    from pmuctl_kernel_pe._sample.run import run  # `pmuctl --help` loads this module
+
+    return run(options, catalog)

@@ -1,0 +1,230 @@
+"""Opens the group and the rings for a whole target, and keeps them until the end.
+
+An inherited event can be mapped only if it is bound to a CPU, so each thread has a group on each.
+Beside each group is a tracker: an idle event that reports threads' starts, names and ends.
+"""
+
+from __future__ import annotations
+
+import errno
+import mmap
+import select
+import struct
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from pmuctl import Missing, Narrowed, NotCountedError, Target, TargetError
+from pmuctl_kernel_pe import _attr
+from pmuctl_kernel_pe._attr import DUMMY
+from pmuctl_kernel_pe._batch import read_settled
+from pmuctl_kernel_pe._generic import BREAKPOINT, SOFTWARE, TRACEPOINT
+from pmuctl_kernel_pe._sample.group import ANY_THREAD, Group, reasons_at
+from pmuctl_kernel_pe._sample.parse import READ_FORMAT, SAMPLE_TYPE
+from pmuctl_kernel_pe._sample.request import Request, cannot_lead
+from pmuctl_kernel_pe._sample.ring import Ring, disable, for_ring
+from pmuctl_kernel_pe._sample.tasks import threads_of
+
+_COMM, _TASK = 1 << 9, 1 << 13
+_TRACKER = for_ring(DUMMY)._replace(read_format=READ_FORMAT).having(_attr.DISABLED | _COMM | _TASK)
+_TRACKER_RING = max(64 << 10, mmap.PAGESIZE)
+_ATTEMPTS = 4
+_RUNNING = struct.Struct("=8xQ")
+_LARGEST_READ = 16 << 10
+
+
+class _Site(NamedTuple):
+    """One thread on one CPU. Where the leader cannot count, there is only the tracker."""
+
+    tracker: int
+    leader: int | None
+
+
+class Opening:
+    def __init__(self, request: Request, target: Target, cleanup: ExitStack) -> None:
+        self._request = request
+        self._target = target
+        self._kernel = request.machine.kernel
+        self._host = request.machine.host
+        self._online = self._host.online_cpus()
+        self._wanted = {cpu: request.members_on(cpu) for cpu in target.cpus or self._online}
+        if not any(self._wanted.values()):
+            raise cannot_lead(request.recorded[0], Missing("it counts on none of these CPUs"))
+        self._on_exec = _attr.ENABLE_ON_EXEC if target.start_on_exec else 0
+        self._inherit = _attr.INHERIT if target.inherit and not target.cpus else 0
+        #: Whether new threads must be given to `follow`, as the kernel will not pass the group on.
+        self.follows = bool(self._inherit) and not self._kernel_inherits_samples()
+        #: Whether a thread that began during the opening may have been missed.
+        self.restless = False
+        self.rings: dict[int, Ring] = {}
+        self._groups: dict[tuple[str, ...], Group] = {}
+        self._sites: list[_Site] = []
+        self._followed: dict[int, ExitStack] = {}
+        self._hangups = select.poll()
+        self._cleanup = cleanup
+        self._events = ExitStack()
+        cleanup.callback(self._close_events)
+        self._open()
+
+    def _kernel_inherits_samples(self) -> bool:
+        """Before 6.12, Linux refuses `inherit` together with PERF_SAMPLE_READ."""
+        trial = DUMMY._replace(sample_period=1, sample_type=SAMPLE_TYPE, read_format=READ_FORMAT)
+        return self._kernel.refusal(trial.having(_attr.DISABLED | _attr.INHERIT)) != errno.EINVAL
+
+    def _open(self) -> None:
+        # A thread that starts meanwhile inherits none, some or all of the events. Opening them on
+        # it as well could count it twice, so begin again.
+        for _ in range(_ATTEMPTS):
+            self._close_events()
+            listed = self._list_threads()
+            opened = [thread for thread in listed if self._open_thread(thread)]
+            self.restless = not (set(self._list_threads()) <= set(listed) and self._are_whole())
+            if not self.restless:
+                break
+        if not opened:
+            raise TargetError("the target ended before sampling began")
+        for site in self._sites:
+            for descriptor in () if self._on_exec else site:
+                if descriptor is not None:
+                    self._kernel.enable(descriptor)
+        if self.follows:  # a tracker reports no thread that began before it was enabled
+            self.restless |= not set(self._list_threads()) <= set(listed)
+
+    def _list_threads(self) -> list[int]:
+        return [ANY_THREAD] if self._target.cpus else threads_of(self._host, self._target)
+
+    def _are_whole(self) -> bool:
+        """A group cannot be read while some task has inherited only a part of it."""
+        return all(
+            read_settled(self._kernel, site.leader, _LARGEST_READ, patience=0.01) is not None
+            for site in self._sites
+            if site.leader is not None
+        )
+
+    def _open_thread(self, thread: int) -> bool:
+        """Says whether the thread was still there."""
+        tracker_attr = _TRACKER.having(self._inherit | self._on_exec)
+        for cpu in self._online:
+            try:
+                leader = self._open_group(thread, cpu, self._events)
+                tracker = self._kernel.open(tracker_attr, thread, cpu)
+                self._events.callback(self._kernel.close, tracker)
+                self._ring(cpu).attach(tracker)
+            except ProcessLookupError:
+                return False
+            except OSError as error:
+                self._close_events()  # finding the reason takes descriptors
+                raise cannot_lead(
+                    self._request.recorded[0], self._why(error, thread, cpu)
+                ) from None
+            self._sites.append(_Site(tracker, leader))
+        return True
+
+    def _why(self, error: OSError, thread: int, cpu: int) -> Missing:
+        if error.errno == errno.EMFILE:
+            return Missing(
+                "the limit on open files is reached: each member needs one per thread and CPU",
+                "raise it with ulimit -n, or sample fewer threads",
+            )
+        leader, code = self._request.recorded[0], error.errno or errno.EIO
+        return reasons_at(self._request, thread, cpu).refused(leader, DUMMY, code, narrowed=False)
+
+    def _open_group(self, thread: int, cpu: int, cleanup: ExitStack) -> int | None:
+        if not (kind := self._kind(cpu)):
+            return None
+        if kind not in self._groups:
+            flags = self._on_exec | (0 if self.follows else self._inherit)
+            self._groups[kind] = Group(self._request, self._wanted[cpu], flags, thread, cpu)
+        leader = self._groups[kind].open(thread, cpu, cleanup)
+        self._ring(cpu).attach(leader)
+        return leader
+
+    def _kind(self, cpu: int) -> tuple[str, ...]:
+        return tuple(event.label for event in self._wanted.get(cpu, ()))
+
+    def _ring(self, cpu: int) -> Ring:
+        if cpu not in self.rings:
+            size = self._request.buffer_size
+            size = size if self._kind(cpu) else min(size, _TRACKER_RING)
+            self.rings[cpu] = Ring(self._kernel, cpu, size, self._cleanup)
+        return self.rings[cpu]
+
+    def names_by_cpu(self) -> dict[int, list[str]]:
+        """The row name of each value in a CPU's samples."""
+        return {
+            cpu: [event.label for event, _ in self._groups[kind].members]
+            for cpu in self._wanted
+            if (kind := self._kind(cpu)) in self._groups
+        }
+
+    def outcomes(self) -> dict[str, Missing | Narrowed]:
+        """By row name, the members that do not count as they were asked to."""
+        placed = {name for kind in self._groups for name in kind}
+        nowhere = Missing("it counts on none of the sampled CPUs")
+        found: dict[str, Missing | Narrowed] = {
+            event.label: nowhere for event in self._request.recorded if event.label not in placed
+        }
+        for group in self._groups.values():
+            found |= group.outcomes
+        return found
+
+    def follow(self, thread: int) -> Missing | None:
+        """Starts the group on a new thread, unless it has ended. Returns why that failed."""
+        for cpu in self._online:
+            with ExitStack() as cleanup:
+                try:
+                    leader = self._open_group(thread, cpu, cleanup)
+                    if leader is None:
+                        continue
+                    self._kernel.enable(leader)
+                except ProcessLookupError:
+                    return None
+                except OSError as error:
+                    return self._why(error, thread, cpu)
+                except NotCountedError as error:
+                    return Missing(error.reason, error.remedy)
+                self._followed[leader] = cleanup.pop_all()
+                self._hangups.register(leader, select.POLLHUP)
+        return None
+
+    def release_ended(self) -> None:
+        """Closes the groups of followed threads that have ended."""
+        for leader, _ in self._hangups.poll(0):
+            self._hangups.unregister(leader)
+            self._followed.pop(leader).close()
+
+    def stop(self) -> None:
+        for leader in self._followed:
+            disable(leader)
+        for site in self._sites:
+            for descriptor in site:
+                if descriptor is not None:
+                    disable(descriptor)
+
+    def share(self) -> float:
+        """The share of the time for which the group was on the hardware, once it has stopped."""
+        types = {event.type for group in self._groups.values() for event, _ in group.members}
+        if types <= {SOFTWARE, TRACEPOINT, BREAKPOINT} or self.follows:
+            return 1
+        # A thread's enabled time includes its time on other CPUs. The tracker's running time does
+        # not, and a tracker never waits for a counter.
+        sites = [(site.tracker, site.leader) for site in self._sites if site.leader is not None]
+        possible = self._running(tracker for tracker, _ in sites)
+        running = self._running(leader for _, leader in sites)
+        return running / possible if possible and running is not None else 1
+
+    def _running(self, descriptors: Iterable[int]) -> int | None:
+        total = 0
+        for descriptor in descriptors:
+            data = read_settled(self._kernel, descriptor, _LARGEST_READ, patience=0.1)
+            if data is None:
+                return None
+            # A pinned group that lost its counters gives nothing.
+            total += _RUNNING.unpack_from(data)[0] if data else 0
+        return total
+
+    def _close_events(self) -> None:
+        while self._followed:
+            self._followed.popitem()[1].close()
+        self._sites.clear()
+        self._events.close()
