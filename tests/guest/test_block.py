@@ -1,0 +1,45 @@
+"""The block plugin on real drivers, against the drives' own counts."""
+
+import pytest
+
+from support.cli import counts, json_lines
+
+SIZE = 51_200_000
+WRITE = "dd if=/dev/zero of={} bs=512000 count=100 oflag=direct status=none".format
+READ = "dd if={} of=/dev/null bs=512000 count=20 iflag=direct status=none".format
+
+
+@pytest.mark.parametrize("drive", [0, 3], ids=["plain", "multipath"])
+def test_bytes_and_requests_equal_the_drives_own(guest, drive):
+    events = "disk_*_bytes,disk_writes,process_*,smart_data_units_*,smart_host_write_commands"
+    node = f"/dev/nvme{drive}n1"
+    done = guest.run(f"pmuctl stat -j -e '{events}' -- sh -c '{WRITE(node)}; {READ(node)}'")
+    shown = counts(done.stderr)
+    disk, own = f"block_nvme{drive}n1", f"nvme_nvme{drive}"
+    assert shown[f"{disk}/disk_write_bytes/"] == shown[f"{own}/smart_data_units_written/"] == SIZE
+    assert shown[f"{disk}/disk_read_bytes/"] == shown[f"{own}/smart_data_units_read/"] == SIZE / 5
+    assert shown[f"{disk}/disk_writes/"] == shown[f"{own}/smart_host_write_commands/"]
+    assert sum(value for name, value in shown.items() if "disk_write_bytes" in name) == SIZE
+    assert shown["process_write_bytes"] == SIZE
+    assert shown["process_read_bytes"] >= SIZE / 5  # and the programs, from the host
+
+
+def test_the_overview_counts_a_write_through_device_mapper_once_without_root(guest):
+    done = guest.run(f"""
+        set -e; modprobe dm-mod
+        dmsetup create --noudevsync stacked --table '0 200000 linear /dev/nvme0n1 0'
+        trap 'dmsetup remove --noudevsync stacked' EXIT
+        node=/dev/$(dmsetup info -c --noheadings -o blkdevname stacked); chmod a+w $node
+        unprivileged pmuctl stat -j -M overview -- {WRITE("$node")}
+        pmuctl read -j --device $node disk_write_bytes temp_composite
+    """)
+    written = {name: value for name, value in counts(done.stderr).items() if "written" in name}
+    disks = {f"block_nvme{n}n1/disk_written/": 0 if n else SIZE for n in range(4)}
+    assert written == disks | {"process_written": SIZE}
+    chosen = json_lines(done.stdout)
+    assert [row["labels"].get("serial") or row["labels"]["name"] for row in chosen] == [
+        "stacked",
+        "PLAIN0",
+        "PLAIN0",
+    ]
+    assert chosen[0]["value"] == SIZE
