@@ -10,7 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 # From perfmon/pfmlib.h.
-NEEDS_UNIT_MASK = -6
+NEEDS_UNIT_MASK, UNKNOWN_UNIT_MASK = -6, -8
 _PERF_EVENT_OS = 1
 _CORE, _UNCORE = 1, 2
 _UNIT_MASK = 1

@@ -105,8 +105,10 @@ def _find_with_colon(source: Source, name: str) -> list[Event]:
         return source.machine.tracefs.find(left, right)
     except EventError:
         # After a known event the colon starts mistyped modifiers, which the core explains better.
-        if not is_glob(left) and any(find(each, left) for each in source.machine.sources):
-            return []
+        # libpfm4 puts one before a unit mask.
+        for each in () if is_glob(left) else source.machine.sources:
+            if find(each, left) or find_vendor(each, name) or find_vendor(each, left):
+                return []
         raise
 
 

@@ -97,6 +97,9 @@ class Reasons:
             return _unsupported("this CPU has no counter for it")
         if attr.type not in self._machine.by_type:
             return _unsupported(f"the kernel has no PMU of type {attr.type}")
+        source = event.pmu.state
+        if not source.event_files and source.folder and (source.folder / "events").is_dir():
+            return _unsupported(f"the {pmu} PMU has no events on this machine")
         if code in (errno.ENOENT, errno.ENODEV, errno.ENXIO):
             return _unsupported(f"the {pmu} PMU has no such event", f"see pmuctl list --unit {pmu}")
         return _unsupported(

@@ -64,6 +64,7 @@ def sysfs_event(source: Source, file: str) -> Event:
             event,
             scale=_parse_scale(source.text(f"{path}.scale")),
             description=f"Needs a value for {needs}" if needs else "",
+            topic="with parameters" if needs else "",
             state=terms,
             **_encode(source, event, known),
         )

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pmuctl import Event, EventError
-from pmuctl_kernel_pe import _attr, _libpfm
+from pmuctl_kernel_pe import _attr, _libpfm, _names
 from pmuctl_kernel_pe._generic import RAW
 from pmuctl_kernel_pe._libpfm import Encoding, Libpfm, Model
 
@@ -33,10 +33,22 @@ _ZEN_MNEMONICS = {
     "ex_div_count": "div_op_count",
     "ls_not_halted_cyc": "cycles_not_in_halt",
 }
+# Most of libpfm4's Intel tables lack the names of the fixed counters' events.
+_FIXED_COUNTERS = {
+    "inst_retired.any": "inst_retired.any_p",
+    "cpu_clk_unhalted.thread": "cpu_clk_unhalted.thread_p",
+    "cpu_clk_unhalted.ref_tsc": "unhalted_reference_cycles",
+}
 
 
-def _mnemonics(model: Model) -> dict[str, str]:
-    return _ZEN_MNEMONICS if model.is_core and "_zen" in model.name else {}
+def _synonyms(library: Libpfm, model: Model) -> dict[str, str]:
+    """perf's names that this table lacks, and its own for the same events."""
+    if not model.is_core:
+        return {}
+    known = _ZEN_MNEMONICS if "_zen" in model.name else _FIXED_COUNTERS
+    return {
+        name: own for name, own in known.items() if isinstance(library.encode(model, name), int)
+    }
 
 
 class VendorEvents:
@@ -68,16 +80,16 @@ class VendorEvents:
         for model in library.models:
             if table and table != model.name.lower():
                 continue
-            encoding = library.encode(model, _mnemonics(model).get(wanted, wanted))
-            if encoding == _libpfm.NEEDS_UNIT_MASK:
+            encoding = library.encode(model, _synonyms(library, model).get(wanted, wanted))
+            # After a colon it may as well be a mistyped modifier, which the core explains.
+            mistyped = encoding == _libpfm.UNKNOWN_UNIT_MASK and ":" not in wanted
+            if mistyped or encoding == _libpfm.NEEDS_UNIT_MASK:
                 incomplete = incomplete or model
             elif isinstance(encoding, Encoding) and (owner := self._owner(model, encoding)):
                 _refuse_modifiers(encoding)
                 found.setdefault(owner.name, _event(name, model, encoding, owner))
         if incomplete and not found:
-            masks = [n for n, _ in library.names(incomplete) if n.startswith(f"{wanted}.")]
-            remedy = f"add one, as in {', '.join(masks[:4])}" if masks else None
-            raise EventError(f"{name} needs a unit mask", remedy, position=len(name))
+            raise _mask_error(library, incomplete, wanted, len(name))
         return found
 
     def catalogue(self, source: Source) -> list[Event]:
@@ -90,15 +102,36 @@ class VendorEvents:
         if library is None:
             return listed
         for model in library.models:
-            mnemonics = {title: short for short, title in _mnemonics(model).items()}
+            aliases = {own: name for name, own in _synonyms(library, model).items()}
             for name, description in library.names(model):
                 encoding = library.encode(model, name)
                 if isinstance(encoding, int) or not (owner := self._owner(model, encoding)):
                     continue
-                if name not in owner.event_files:
-                    event = _event(name, model, encoding, owner, description, mnemonics.get(name))
+                if not _is_hidden(name, owner):
+                    event = _event(name, model, encoding, owner, description, aliases.get(name))
                     listed.setdefault(owner.name, {}).setdefault(name, event)
         return listed
+
+
+def _is_hidden(name: str, owner: Source) -> bool:
+    """Whether the name means a sysfs or generic event, which comes first."""
+    try:
+        return bool(_names.find(owner, name))
+    except EventError:
+        return True
+
+
+def _mask_error(library: Libpfm, model: Model, wanted: str, end: int) -> EventError:
+    import difflib
+
+    event, _, mask = wanted.partition(".")
+    known = [name for name, _ in library.names(model) if name.startswith(f"{event}.")]
+    near = difflib.get_close_matches(wanted, known, n=3, cutoff=0)
+    return EventError(
+        f"{event} has no unit mask '{mask}'" if mask else f"{event} needs a unit mask",
+        f"use one such as {', '.join(near)}" if near else None,
+        position=end - len(mask),
+    )
 
 
 def _refuse_modifiers(encoding: Encoding) -> None:
