@@ -25,6 +25,11 @@ def _event_type(pmu: Pmu, event: Event) -> str:
     return _EVENT_TYPES.get(event.category) or other or "Kernel PMU event"
 
 
+def _topic(pmu: Pmu, event: Event) -> str:
+    """As in perf, an event without a description is under no heading."""
+    return (event.topic or pmu.plugin) if event.description else ""
+
+
 def listed_name(pmu: Pmu, item: Event | Metric) -> str:
     """As in perf, a kernel PMU's undescribed alias is listed with its PMU."""
     from_sysfs = isinstance(item, Event) and item.category == "pmu" and not item.description
@@ -50,7 +55,7 @@ def as_json(offers: Iterable[Offer]) -> str:
         if isinstance(item, Event):
             record = {
                 "Unit": pmu.name,
-                "Topic": item.topic or pmu.plugin,
+                "Topic": _topic(pmu, item),
                 "EventName": listed_name(pmu, item),
                 "EventAlias": " OR ".join(item.aliases),
                 "ScaleUnit": _scale_unit(item),
@@ -90,7 +95,7 @@ def as_text(offers: Iterable[Offer], *, descriptions: bool, details: bool) -> st
     for pmu, item in offers:
         topic = "Metrics"
         if isinstance(item, Event):
-            topic = (item.topic or pmu.plugin) if item.description else ""
+            topic = _topic(pmu, item)
         state = "" if item.missing is None else str(item.missing.unsupported)
         key = (listed_name(pmu, item), *getattr(item, "aliases", ()), item.description, state)
         topics.setdefault(topic, {}).setdefault(key, []).append((pmu, item))

@@ -60,6 +60,8 @@ class Search:
                 return self._on_named_pmus(spec, pmus, attempt)
 
         asked = [plugin for plugin in plugins if plugin.entry.may_know_name(spec.name)]
+        if spec.terms is not None and (pmus := self._pmus_named(spec.name, asked, attempt)):
+            return self._on_named_pmus(spec, pmus, attempt)
         if found := self.bare(spec, self._pmus(asked, attempt), attempt):
             for plugin, fault in attempt.faults.items():
                 if plugin.entry.declares_name(spec.name):
