@@ -1,0 +1,109 @@
+"""Runs the commands of docs/recipes.md as they stand there, with nvme3 under /mnt/data."""
+
+import csv
+import re
+
+import pytest
+
+from support.data import REPOSITORY
+
+PAGE = (REPOSITORY / "docs/recipes.md").read_text()
+RECIPES = {
+    section.partition("\n")[0]: re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
+    for section in PAGE.split("\n## ")[1:]
+}
+JOB_BYTES = 64 << 20
+
+
+@pytest.fixture(scope="module")
+def run(guest):
+    (guest.out / "job.fio").write_text(re.search(r"```ini\n(.*?)```", PAGE, re.DOTALL)[1])
+    guest.run("""
+        set -e; [[ $(xargs </sys/block/nvme3n1/device/serial) == DATACENTER3 ]]
+        modprobe ext4; mkfs.ext4 -qF -E nodiscard,lazy_itable_init=0 /dev/nvme3n1
+        mkdir -p /mnt/data /tmp/recipes; mount /dev/nvme3n1 /mnt/data; chmod 777 /mnt/data
+        install -m 644 /out/job.fio /tmp/recipes; sync
+    """)
+
+    def run_script(script, check=True):
+        prelude = 'sudo() { "$@"; }; rm -f /mnt/data/*.tmp; cd /tmp/recipes'
+        return guest.run(f"{prelude}\n{script}", check=check)
+
+    yield run_script
+    guest.run("umount /mnt/data")
+
+
+def value(text, name):
+    """The number that begins the row of that name, or follows the name in `read`'s table."""
+    found = re.search(rf"^ *([\d,.]+) .*\b{name}\b|^ *{name} +([\d,.]+)", text, re.MULTILINE)
+    assert found, text
+    return float((found[1] or found[2]).replace(",", ""))
+
+
+def write_amplification(run, command):
+    shown = run(command).stderr
+    ratio = value(shown, "fdp_mbmw") / value(shown, "fdp_hbmw")
+    assert value(shown, "nvme_waf") == pytest.approx(ratio, abs=0.006)
+    assert "from the FDP statistics log" in shown
+
+
+def heat(run, command):
+    table = run(f"{command.strip()} >/dev/null && cat thermal.csv").stdout
+    rows = list(csv.DictReader(line for line in table.splitlines() if line and line[0] != "#"))
+
+    def column(name):
+        return [float(text) for row in rows for key, text in row.items() if name in key and text]
+
+    assert set(column("nvme_temperature")) == {49.85}
+    assert max(column("nvme_write_throughput")) > 0
+
+
+def written(run, command):
+    assert 20 << 20 <= value(run(command).stderr, "smart_data_units_written") < 24 << 20
+
+
+def wear(run, command, so_far):
+    shown = run(command).stderr
+    volume, seconds = value(shown, "smart_data_units_written"), value(shown, "time elapsed")
+    assert volume >= JOB_BYTES - 512_000
+    assert value(shown, "percent_of_rating") == pytest.approx(volume / 6e12, rel=0.01)
+    assert value(shown, "days_to_rating") == pytest.approx(600e12 / volume * seconds / 86400, 0.1)
+    assert value(shown, "nvme_dwpd") == pytest.approx(volume / (512 << 20) * 86400 / seconds, 0.1)
+    assert value(run(so_far).stdout, "smart_data_units_written") >= volume
+
+
+def gate(run, command):
+    assert "failed" not in run(command).stderr
+    warned = run(command.replace("/mnt/data", "WARNED2").replace("fio job.fio", "true"), False)
+    assert warned.returncode == 3
+    [failure] = [line for line in warned.stderr.splitlines() if "failed" in line]
+    assert "WARNED2" in failure and "smart_critical_warning = 4" in failure
+
+
+def choice(run, command):
+    shown = run(command).stdout
+    assert value(shown, "smart_temperature") == 49.85
+    assert shown.count("49.85") == 2
+    assert set(re.findall(r"serial (\w+)", shown)) == {"DATACENTER3"}
+
+
+def unprivileged(run, command):
+    done = run(f"{command.strip()} >/dev/null && stat -c %U /mnt/data/fio.tmp")
+    assert done.stdout == "nobody\n"
+    assert 66 < value(done.stderr, "nvme_bytes_written") < 72  # MB
+
+
+CHECKS = {
+    "Write amplification of a run": write_amplification,
+    "Heat against throughput": heat,
+    "What a job wrote": written,
+    "Wear against a warranty": wear,
+    "Pass or fail": gate,
+    "Choose a drive": choice,
+    "Keep the workload out of root": unprivileged,
+}
+
+
+@pytest.mark.parametrize("title", RECIPES)
+def test_recipe(run, title):
+    CHECKS[title](run, *RECIPES[title])
