@@ -12,6 +12,26 @@ from pmuctl_kernel_pe._syscalls import Kernel
 
 if TYPE_CHECKING:
     from pmuctl_kernel_pe._batch import Batch
+    from pmuctl_kernel_pe._sample.records import (
+        DeviceReading,
+        Lost,
+        Sample,
+        Summary,
+        ThreadSummary,
+        Throttled,
+    )
+    from pmuctl_kernel_pe._sample.sampler import Sampler, sample
+
+__all__ = [
+    "DeviceReading",
+    "Lost",
+    "Sample",
+    "Sampler",
+    "Summary",
+    "ThreadSummary",
+    "Throttled",
+    "sample",
+]
 
 TYPE_RANGE = range(0x80000000)
 
@@ -57,3 +77,13 @@ def open_batch(
 @hookimpl
 def read(handle: Batch) -> list[Reading]:
     return handle.read()
+
+
+if not TYPE_CHECKING:
+    # No __dir__ lists these names, or pluggy would import the sampler at every start.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'pmuctl_kernel_pe' has no attribute '{name}'")
+        from pmuctl_kernel_pe._sample import records, sampler
+
+        return getattr(records if hasattr(records, name) else sampler, name)
