@@ -209,18 +209,19 @@ def test_error_count_follows_rejected_commands_and_we_add_none(guest, fabric):
         log = json.loads(guest.run(f"nvme error-log /dev/{fabric} -e 1 -o json").stdout)
         return log["errors"][0]["error_count"]
 
-    def over(script):
-        events = f"-e '{fabric}/*/,ocp_refreshes,intel_link_errors,ebs_read_ops' -M nvme_waf"
+    def over(script, events):
         command = f"pmuctl stat -j {events} -- sh -c '{script}; true'"
         shown = counts(guest.run(command, check=False).stderr)
         return {name.split("/")[1]: value for name, value in shown.items() if fabric in name}
 
     assert newest() == 0
-    assert over(reject)["error_count"] == "<not counted>"
-    shown = over(f"{reject}; {reject}")
+    assert over(reject, f"-e {fabric}/error_count/,duration_time")["error_count"] == "<not counted>"
+    everything = f"-e '{fabric}/*/,ocp_refreshes,intel_link_errors,ebs_read_ops' -M nvme_waf"
+    shown = over(f"{reject}; {reject}", everything)
     assert shown["error_count"] == shown["smart_num_err_log_entries"] == 2
     assert shown["smart_temperature"] == "<not supported>"  # it reports 0 K
-    assert pages(guest.run("pmuctl list --plugin nvme -j").stdout, fabric) == {"smart", "error"}
+    listing = guest.run(f"pmuctl list --plugin nvme --unit nvme_{fabric} -j").stdout
+    assert pages(listing, fabric) == {"smart", "error"}
     rows = json_lines(guest.run("pmuctl read -j --plugin nvme").stdout)
     totals = {row["event"]: row["value"] for row in rows if row["pmu"] == f"nvme_{fabric}"}
     assert totals["smart_num_err_log_entries"] == newest() == 3

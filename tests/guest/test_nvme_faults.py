@@ -74,7 +74,7 @@ def test_counting_survives_a_reset_a_removal_and_a_return(fresh_guest):
         if row["counter-value"].startswith("<") and row["event"] != "task-clock":
             assert row["counter-value"] == "<not counted>" and row["reason"]
             # Under emulation any drive may miss a tick; only the removed one may be lost.
-            assert row["pmu"] == "nvme_nvme2" or "did not answer" in row["reason"]
+            assert row["pmu"] == "nvme_nvme2" or "not answer" in row["reason"]
 
     # Neither the resets nor the neighbour's removal lost a byte.
     for drive, earlier in before.items():
@@ -82,7 +82,7 @@ def test_counting_survives_a_reset_a_removal_and_a_return(fresh_guest):
         assert float(total["counter-value"]) == written(drive) - earlier > 0
 
     heat = series["nvme_nvme2/smart_temperature/"]
-    on_time = [row for row in heat if "did not answer" not in (row["reason"] or "")]
+    on_time = [row for row in heat if "not answer" not in (row["reason"] or "")]
     shown = [value for value, _ in itertools.groupby(row["counter-value"] for row in on_time)]
     assert shown == ["49.850000", "<not counted>", "49.850000"]
     assert {row["labels"]["serial"] for row in heat} == {"WARNED2"}

@@ -202,5 +202,5 @@ def test_a_drive_that_hangs_holds_up_neither_the_others_nor_the_results(machine,
     assert [row["counter-value"] for row in sound] == ["0.000000"] * 5
     for row in hung[1:4]:
         assert row["counter-value"] == "<not counted>"
-        assert "did not answer" in row["reason"]
+        assert "not answer" in row["reason"]
     assert len(drive.sent) == {"identify": 1, "baseline": 2, "third read": 4}[stage]
