@@ -21,6 +21,10 @@ BUILT_IN = {
     "list": "list events, metrics and PMUs",
     "read": "show present values and lifetime totals of device events",
     "explain": "show what event strings resolve to, without opening them",
+    "report": "print a recording, or draw it as charts",
+    "diff": "compare two recordings",
+    "top": "watch devices live",
+    "export": "serve device counters to Prometheus",
     "plugins": "show the installed plugins, check one, or start a new one",
     "doctor": "say what you can measure here, and how to measure more",
 }

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import stat
 import sys
 
 from pmuctl._api.errors import PmuctlError, PositionedError
@@ -36,6 +38,36 @@ def show(text: str) -> None:
 
 class OutputError(PmuctlError):
     pass
+
+
+def replace_file(path: str, text: str) -> None:
+    """Writes a file whole or not at all, so that no reader sees a part and a failure costs none."""
+    target = os.path.realpath(path)
+    spare = f"{target}.{os.urandom(4).hex()}.tmp"
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):  # a pipe cannot be replaced
+            refuse_disk(path)
+            with open(path, "w", encoding="utf-8") as file:
+                file.write(text)
+            return
+        try:
+            with open(spare, "x", encoding="utf-8") as file:
+                file.write(text)
+            os.replace(spare, target)
+        finally:
+            with contextlib.suppress(OSError):
+                os.remove(spare)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise OutputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def refuse_disk(path: str) -> None:
+    """`--device /dev/nvme0n1` is a slip away from `-o /dev/nvme0n1`, and we often run as root."""
+    with contextlib.suppress(OSError):
+        if stat.S_ISBLK(os.stat(path).st_mode):
+            raise PmuctlError(f"{path} is a block device", "name a file to write")
 
 
 def say(message: str, prefix: str = "") -> None:

@@ -35,9 +35,10 @@ class Verdicts:
     def __init__(self) -> None:
         self._failures: dict[tuple[str, str], str] = {}
 
-    @property
-    def failures(self) -> list[str]:
-        return list(self._failures.values())
+    def failures(self, rules: Sequence[str] | None = None) -> list[str]:
+        return [
+            line for (text, _), line in self._failures.items() if rules is None or text in rules
+        ]
 
     def check_interval(self, rules: Sequence[Figure], tick: Tick) -> None:
         """A rule on gauges alone must hold at every reading, not only at the last."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 
+from pmuctl._cli.output import refuse_disk
 from pmuctl._cli.stat.options import add_arguments, check, format_style
 from pmuctl._cli.stat.request import Request
 from pmuctl._cli.stat.runs import Runs
@@ -18,6 +19,12 @@ __all__ = ["add_arguments", "run"]
 
 def run(options: argparse.Namespace, catalog: Catalog) -> int:
     check(options)
+    for path in filter(None, (options.output, options.record)):
+        refuse_disk(path)
+    if options.record is not None:
+        from pmuctl._cli.stat.recording import check_path
+
+        check_path(options)
     style = format_style(options)
     request = Request(options, catalog)
     all_threads = request.aggregation == "thread" and request.target.processes and not options.pid

@@ -187,6 +187,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = output.add_argument
     add("--no-merge", action="store_true", help="a row for each PMU that a name matches")
     add("-o", "--output", metavar="FILE", help="write to FILE")
+    add("--record", metavar="FILE", help="also keep the run, for 'pmuctl report' and 'diff'")
+    add("--force", action="store_true", help="let --record replace a file")
     add("--append", action="store_true", help="append to FILE")
     add("--log-fd", type=whole_number(0), metavar="FD", help="write to this descriptor")
     add("-q", "--quiet", action="store_true", help="print no counts and no notes")

@@ -85,13 +85,14 @@ class Reporter:
         if not self._silent:
             say(message, self._prefix)
 
-    def interval(self, tick: Tick) -> None:
+    def interval(self, tick: Tick, *, show: bool = True) -> None:
         assert self._printer is not None
         sheet = self._sheet
-        outcomes = sheet.outcomes(tick)
-        self._write(self._printer.interval(tick, outcomes))
-        if outcomes or tick.partial or 0 in tick.running:
-            self.note(troubles_in(sheet, tick, outcomes))
+        if show and self._descriptor is not None:
+            outcomes = sheet.outcomes(tick)
+            self._write(self._printer.interval(tick, outcomes))
+            if outcomes or tick.partial or 0 in tick.running:
+                self.note(troubles_in(sheet, tick, outcomes))
         if self._verdicts is not None:
             self._verdicts.check_interval(sheet.rules, tick)
 
@@ -114,9 +115,13 @@ class Reporter:
         self._write(self._printer.total(total, outcomes, footer))
         self.note(troubles_in(sheet, total, outcomes))
 
+    def failures(self, rules: Sequence[str] | None = None) -> list[str]:
+        """A line for each failure of the given assertions, or of any."""
+        return self._verdicts.failures(rules) if self._verdicts else []
+
     def verdict(self) -> int:
         """Says which assertions failed, and returns the exit status that they call for."""
-        failures = self._verdicts.failures if self._verdicts else []
+        failures = self.failures()
         for failure in failures:
             say(failure, self._prefix)
         return ASSERTION_FAILED if failures else 0

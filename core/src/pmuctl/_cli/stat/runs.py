@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from pmuctl._account.tick import Tick
 from pmuctl._api.errors import CommandError, NotCountedError
 from pmuctl._api.readings import Missing
 from pmuctl._api.target import Target
@@ -30,6 +31,7 @@ from pmuctl._resolve.catalog import Catalog
 
 if TYPE_CHECKING:
     from pmuctl._cli.stat.control import Control
+    from pmuctl._record.writer import Recorder
 
 #: The seconds that a command gets to end, before its counts are printed without it.
 _GRACE = 1.0
@@ -46,6 +48,7 @@ class Runs:
         self._cleanup = ExitStack()
         self._control: Control | None = None
         self._reporter: Reporter | None = None
+        self._recorder: Recorder | None = None
         self._elapsed: list[int] = []
         self._command: Command | None = None
         #: Whether we ended the command because the intervals asked for were done.
@@ -121,6 +124,8 @@ class Runs:
             )
             run.callback(meter.close)
             reporter = self._begin(meter, request.query.sheet(meter))
+            if options.record is not None:
+                self._begin_recording(meter)
             timeline = self._timeline(meter, ending)
             meter.start(counting=not options.delay)
             reporter.note(_troubles(meter, self._sheet))
@@ -153,6 +158,16 @@ class Runs:
                 encoding = f"type {event.type:#x}, config {event.config:#x}"
                 self._reporter.remark(f"{event.label}: {event.pmu.name}, {encoding}")
         return self._reporter
+
+    def _begin_recording(self, meter: Meter) -> None:
+        from pmuctl._cli.stat.recording import start_recorder
+        from pmuctl._record.writer import setup_of
+
+        options, query, target = self._options, self._request.query, self._request.target
+        if self._recorder is None:
+            self._recorder = start_recorder(options, self._style, title(options, target))
+            self._cleanup.callback(self._recorder.close)
+        self._recorder.begin_run(setup_of(self._catalog, query, target, meter, self._sheet))
 
     def _refuse_if_hopeless(self, meter: Meter, sheet: Sheet) -> None:
         query = self._request.query
@@ -200,19 +215,29 @@ class Runs:
 
         self._dismissed = False
         for number, tick in enumerate(timeline.ticks(options.interval_count or None), 1):
-            reporter.interval(tick)
+            self._publish(tick, reporter)
             self._dismissed = number == options.interval_count
         if command is not None and command.poll() is None:
             if not self._interrupts.received:
                 command.send_signal(signal.SIGTERM)
             self._interrupts.let_end(command, _GRACE)
         if not self._dismissed:
-            tick = meter.tick()
-            if options.interval:
-                reporter.interval(tick)
+            self._publish(meter.tick(), reporter)
         total = meter.total()
         self._elapsed.append(total.duration_ns if delay and not self._control else total.time_ns)
         reporter.end_run(total)
+        if self._recorder is not None:
+            from pmuctl._cli.stat.recording import end_of
+
+            own_times = self._request.target.start_on_exec
+            end = end_of(self._elapsed[-1], command, own_times=own_times, dismissed=self._dismissed)
+            self._recorder.end_run(end)
+
+    def _publish(self, tick: Tick, reporter: Reporter) -> None:
+        if self._recorder is not None:
+            self._recorder.tick(tick)
+        if self._options.interval:
+            reporter.interval(tick)
 
     def _print_totals(self) -> None:
         if self._reporter is None or not self._elapsed:

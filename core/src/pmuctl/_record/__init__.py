@@ -1,0 +1,1 @@
+"""Recordings: runs kept in a file, and taken through the later stages again."""

@@ -1,0 +1,208 @@
+"""Reads a recording as a stream, so that its length costs no memory."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import zlib
+from collections.abc import Iterator
+from typing import IO, TYPE_CHECKING, Any
+
+from pmuctl._account.tick import Tick
+from pmuctl._api.errors import PmuctlError
+from pmuctl._api.readings import Missing
+from pmuctl._record import schema
+from pmuctl._record.schema import End, Header, Setup, decode, decode_reason
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+LONGEST_HEADER = 16 << 20
+LONGEST_LINE = 256 << 20
+_LONGEST_TIME = 1 << 100
+_PADDING = " \t\r\n\0\x1a"  # a crash can leave zeros at a file's end
+
+
+class RecordingError(PmuctlError):
+    pass
+
+
+class Recording:
+    """An open recording. Iterate once: each run is a `Setup`, its ticks and, if whole, an `End`."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        #: Whether the last line was cut off.
+        self.cut = False
+        self._line = 0
+        self._reasons: dict[int, Missing] = {}
+        try:
+            self._file = open(path, "rb")  # noqa: SIM115 - closed by `close`
+        except (OSError, ValueError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "not a path"
+            raise RecordingError(f"cannot read {path}: {cause}") from None
+        try:
+            self._size = os.fstat(self._file.fileno()).st_size
+            self._text = _as_text(self._file)
+            self.header = self._read_header()
+        except (OSError, EOFError, zlib.error) as error:
+            self.close()
+            raise RecordingError(f"cannot read {path}: {error}") from None
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def progress(self) -> float:
+        """The share that has been read; 0 for a pipe."""
+        return min(self._file.tell() / self._size, 1) if self._size else 0
+
+    def _next_line(self, longest: int) -> str:
+        """The next line that is not blank, or "" at the end."""
+        while True:
+            try:
+                line = self._text.readline(longest)
+            except EOFError:  # of a compressed stream
+                self.cut, line = True, ""
+            except (OSError, zlib.error) as error:
+                raise RecordingError(f"cannot read {self.path}: {error}") from None
+            self._line += 1
+            if len(line) == longest:
+                raise self._damaged(f"it is over {longest >> 20} MiB long")
+            if not line or line.strip(_PADDING):
+                return line
+
+    def _read_header(self) -> Header:
+        try:
+            record = json.loads(self._next_line(LONGEST_HEADER))
+        except (ValueError, RecursionError, RecordingError):
+            record = None
+        if not isinstance(record, dict) or record.get("format") != schema.FORMAT:
+            raise RecordingError(
+                f"{self.path} is not a pmuctl recording", "make one with 'pmuctl stat --record'"
+            )
+        version = record.get("version")
+        if type(version) is int and version > schema.VERSION:
+            raise RecordingError(
+                f"{self.path} is a recording of a newer version, {version}, and this pmuctl "
+                f"reads up to version {schema.VERSION}",
+                "upgrade pmuctl",
+            )
+        try:
+            if version != schema.VERSION:
+                raise ValueError("its version is not valid")
+            return decode(Header, record)
+        except ValueError as error:
+            raise self._damaged(str(error)) from None
+
+    def _damaged(self, cause: str, line: int | None = None) -> RecordingError:
+        return RecordingError(f"{self.path}, line {line or self._line}, is damaged: {cause}")
+
+    def __iter__(self) -> Iterator[Setup | Tick | End]:
+        setup: Setup | None = None
+        in_run = False
+        while line := self._next_line(LONGEST_LINE):
+            try:
+                record = json.loads(line.rstrip(_PADDING))
+            except (ValueError, RecursionError):
+                place = self._line
+                if self._next_line(LONGEST_LINE):
+                    raise self._damaged("it is not JSON", place) from None
+                self.cut = True
+                return
+            try:
+                kind = record["type"] if "format" not in record else None
+                if kind is None or (kind in ("tick", "end") and not in_run):
+                    raise ValueError("it is out of place")
+                if kind == "tick":
+                    assert setup is not None
+                    yield self._tick(record, len(setup.rows))
+                elif kind == "reason":
+                    self._reasons[record["id"]] = decode_reason(record)
+                elif kind == "run":
+                    setup = setup if setup and len(record) == 1 else _setup(record)
+                    in_run = True
+                    yield setup
+                elif kind == "end":
+                    in_run = False
+                    yield decode(End, record)
+            except ValueError as error:
+                raise self._damaged(str(error)) from None
+            except (KeyError, TypeError, AttributeError):
+                raise self._damaged("it lacks a field, or has one of the wrong type") from None
+
+    def _tick(self, record: dict[str, Any], rows: int) -> Tick:
+        raws, times = record["raw"], (record["time_ns"], record["duration_ns"])
+        enabled = running = _expand(record["enabled"], rows)
+        if "running" in record:
+            running = _expand(record["running"], rows)
+        if type(raws) is not list or len(raws) != rows:
+            raise ValueError(f"it does not have {rows} values")
+        numbers = raws
+        if 0 in running:
+            if any((raw is None) == bool(time) for raw, time in zip(raws, running, strict=True)):
+                raise ValueError("its values and their times disagree")
+            numbers = [raw for raw in raws if raw is not None]
+        if numbers and not (
+            set(map(type, numbers)) == {int} and max(-min(numbers), max(numbers)) < schema.LARGEST
+        ):
+            raise ValueError("a value is not a whole number")
+        if not all(map(_is_time, times)):
+            raise ValueError("its times are not valid")
+        for row, why in self._by_row(record, "missing", rows).items():
+            if raws[row] is not None:
+                raise ValueError("a value is there and missing too")
+            raws[row] = why
+        tick = Tick(*times, raws, enabled, running, self._by_row(record, "partial", rows))
+        tick.lost = self._by_row(record, "lost", rows)
+        return tick
+
+    def _by_row(self, record: dict[str, Any], key: str, rows: int) -> dict[int, Missing]:
+        reasons = {int(row): self._reasons[number] for row, number in record.get(key, {}).items()}
+        if not all(0 <= row < rows for row in reasons):
+            raise ValueError("it names a row that is not there")
+        return reasons
+
+
+def _is_time(value: object) -> bool:
+    return type(value) is int and 0 <= value < _LONGEST_TIME
+
+
+def _expand(pairs: list[list[int]], rows: int) -> list[int]:
+    times: list[int] = []
+    for time, count in pairs:
+        if not (_is_time(time) and 0 <= count <= rows - len(times)):
+            raise ValueError("its times are not valid")
+        times += [time] * count
+    if len(times) != rows:
+        raise ValueError(f"it does not have {rows} times")
+    return times
+
+
+def _setup(record: dict[str, Any]) -> Setup:
+    setup = decode(Setup, record)
+    if not all(each.row < len(setup.rows) and each.missing for each in setup.remarks):
+        raise ValueError("a remark is not valid")
+    if not all(row.sources for row in setup.rows):
+        raise ValueError("a row has no source")
+    return setup
+
+
+def _as_text(file: io.BufferedReader) -> IO[str]:
+    """Reads it as it may have been saved: compressed, with a BOM, as UTF-16, with CRLF."""
+    data: Any = file
+    if file.peek(2).startswith(b"\x1f\x8b"):
+        import gzip
+
+        data = gzip.GzipFile(fileobj=file)
+    encoding = json.detect_encoding(data.peek(4)[:4])
+    return io.TextIOWrapper(data, encoding, errors="replace")

@@ -1,0 +1,164 @@
+"""The records of a recording, as docs/recordings.md describes them, and their checks.
+
+Every later release must open what this writes: add keys and record types, but change none.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from pmuctl._account import tick
+from pmuctl._account.rows import Row
+from pmuctl._api.readings import Missing
+from pmuctl._derive.formula import Formula
+
+FORMAT = "pmuctl-recording"
+VERSION = 1
+
+#: The reasons that the core acts on. Their codes are stored, so their words may change.
+CODES = {"idle": tick.IDLE, "disabled": tick.DISABLED, "caught_up": tick.CAUGHT_UP}
+LARGEST = 1 << 400
+
+_Kept = TypeVar("_Kept", bound=tuple[Any, ...])
+
+
+class Header(NamedTuple):
+    #: The version of pmuctl that wrote it.
+    pmuctl: str = ""
+    started: str = ""
+    command: Sequence[str] = ()
+    #: What was measured, in `stat`'s words.
+    title: str = ""
+    host: Mapping[str, str] = {}
+    #: The seconds of `-I`.
+    interval: float | None = None
+    repeat: int = 1
+    aggregation: str = "global"
+    cgroups: bool = False
+    summary: bool = False
+    hide_zero: bool = False
+
+
+class Device(NamedTuple):
+    pmu: str
+    plugin: str = ""
+    identity: str = ""
+    labels: Mapping[str, str] = {}
+
+
+class Constant(NamedTuple):
+    kind: str
+    name: str
+    pmu: str = ""
+    value: float | None = None
+    missing: Missing | None = None
+
+
+class Remark(NamedTuple):
+    """What was known of a row before the run: `hopeless`, or `narrowed`."""
+
+    row: int
+    state: str
+    missing: Missing | None = None
+
+
+class Setup(NamedTuple):
+    """What a run counts. It holds for later runs too, until the next."""
+
+    rows: Sequence[Row] = ()
+    devices: Sequence[Device] = ()
+    remarks: Sequence[Remark] = ()
+    #: The metrics that were shown, and the assertions.
+    metrics: Sequence[Formula] = ()
+    rules: Sequence[Formula] = ()
+    #: What names in expressions mean.
+    definitions: Sequence[Formula] = ()
+    constants: Sequence[Constant] = ()
+
+
+class End(NamedTuple):
+    elapsed_ns: int
+    user_seconds: float | None = None
+    system_seconds: float | None = None
+    #: The command's exit status, if it had ended.
+    status: int | None = None
+
+
+_CLASSES = {each.__name__: each for each in (Row, Formula, Device, Constant, Remark)}
+_CHOICES = {
+    (Row, "kind"): ("counter", "gauge"),
+    (Header, "aggregation"): ("global", "cpu", "core", "die", "socket", "node", "thread"),
+}
+
+
+def encode(value: Any) -> Any:
+    """Plain JSON values. A field that has its default is left out."""
+    if isinstance(value, Missing):
+        code = next((code for code, known in CODES.items() if known == value), None)
+        fields = {"reason": value.reason, "remedy": value.remedy, "unsupported": value.unsupported}
+        return {key: item for key, item in (fields | {"code": code}).items() if item}
+    if hasattr(value, "_asdict"):
+        defaults = value._field_defaults
+        return {
+            key: encode(item)
+            for key, item in value._asdict().items()
+            if key not in defaults or item != defaults[key] or key in ("kind", "unit")
+        }
+    if isinstance(value, (list, tuple)):
+        return [encode(item) for item in value]
+    return dict(value) if isinstance(value, Mapping) else value
+
+
+def decode(kind: type[_Kept], record: Any) -> _Kept:
+    """The tuple that `record` stands for. Raises ValueError. Unknown keys are passed over."""
+    if not isinstance(record, dict):
+        raise ValueError(f"a {kind.__name__.lower()} must be an object")
+    fields = {}
+    for key, annotation in kind.__annotations__.items():
+        if key in record:
+            text = str(getattr(annotation, "__forward_arg__", annotation))
+            fields[key] = _checked(key, text, record[key])
+            if fields[key] not in _CHOICES.get((kind, key), (fields[key],)):
+                raise ValueError(f"its {key} is unknown")
+        elif key not in kind._field_defaults:  # type: ignore[attr-defined]
+            raise ValueError(f"it lacks '{key}'")
+    return kind(**fields)
+
+
+def decode_reason(record: Any) -> Missing:
+    if not isinstance(record, dict):
+        raise ValueError("a reason must be an object")
+    return CODES.get(_checked("code", "str", record.get("code", ""))) or Missing(
+        _checked("reason", "str", record.get("reason", "")),
+        _checked("remedy", "str | None", record.get("remedy")),
+        unsupported=_checked("unsupported", "bool", record.get("unsupported", False)),
+    )
+
+
+def _checked(key: str, annotation: str, value: Any) -> Any:
+    """`value` as the type that a field's annotation spells."""
+    if annotation.endswith(" | None") and value is None:
+        return None
+    kind, _, inner = annotation.removesuffix(" | None").rstrip("]").partition("[")
+    if kind in _CLASSES:
+        return decode(_CLASSES[kind], value)
+    if kind == "Missing":
+        return decode_reason(value)
+    if kind in ("Sequence", "tuple") and isinstance(value, list):
+        return tuple(_checked(key, inner.removesuffix(", ..."), item) for item in value)
+    if kind == "Mapping" and isinstance(value, dict):
+        return {name: _checked(key, "str", item) for name, item in value.items()}
+    if kind == type(value).__name__ in ("str", "bool"):
+        return value
+    if kind == "int" and type(value) is int and 0 <= value < LARGEST:
+        return value
+    if (
+        kind == "float"
+        and type(value) in (int, float)
+        and abs(value) < 1e100
+        and math.isfinite(value)
+    ):
+        return value
+    raise ValueError(f"its {key} is not valid")

@@ -1,0 +1,84 @@
+"""`diff`: two recordings side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pmuctl._record.compare import Change, Sample, Side
+from pmuctl._record.series import title
+from pmuctl._render import numbers
+from pmuctl._render.stat_human import shown_unit
+from pmuctl._render.text import table
+
+
+def as_record(change: Change) -> dict[str, object]:
+    record: dict[str, object] = {
+        "name": title(change.row),
+        "pmu": change.row.pmu or None,
+        "labels": change.row.labels,
+        "unit": change.row.unit,
+    }
+    for key, sample in ("before", change.before), ("after", change.after):
+        record[key] = sample and sample.mean
+        record[f"{key}_margin"] = sample and sample.margin
+    return record | {
+        "change": change.difference,
+        "change_margin": change.margin,
+        "percent": change.percent(change.difference),
+        "percent_margin": change.percent(change.margin),
+        "reason": change.reason,
+    }
+
+
+def as_text(changes: Sequence[Change], before: Side, after: Side, *, unicode: bool) -> str:
+    sign = "±" if unicode else "+-"
+    runs = [f"{s.path} ({s.runs} runs)" if s.runs > 1 else s.path for s in (before, after)]
+    rows = [["", *runs, "", "change", ""]]
+    for change in changes:
+        rows.append(
+            [
+                title(change.row),
+                *(_mean(sample, sign) for sample in (change.before, change.after)),
+                shown_unit(change.row.unit, unicode=unicode),
+                _difference(change, sign),
+                _remark(change),
+            ]
+        )
+    legend = f"\n{sign} gives the 95% confidence interval.\n" * (max(before.runs, after.runs) > 1)
+    return table(rows, [1, 2, 4]) + legend
+
+
+def _number(value: float) -> str:
+    whole = isinstance(value, int) or abs(value) >= 10_000
+    text = str(round(value)) if whole else numbers.precise(float(f"{value:.5g}"))
+    return numbers.grouped(text, ",")
+
+
+def _mean(sample: Sample | None, sign: str) -> str:
+    if sample is None:
+        return "-"
+    if sample.why is not None or sample.mean is None:
+        return numbers.placeholder(sample.why) if sample.why else "-"
+    margin = "" if sample.margin is None else f" {sign} {_number(float(f'{sample.margin:.2g}'))}"
+    return _number(sample.mean) + margin
+
+
+def _difference(change: Change, sign: str) -> str:
+    if change.difference is None:
+        return ""
+    percent, margin = change.percent(change.difference), change.percent(change.margin)
+    # A percentage of a temperature would depend on where its scale has its zero.
+    if percent is None or change.row.unit == "'C":
+        amount = f"{'+' * (change.difference >= 0)}{_number(change.difference)}"
+        return amount + ("" if change.margin is None else f" {sign} {_number(change.margin)}")
+    return f"{percent:+.2f}%" + ("" if margin is None else f" {sign} {margin:.2f}%")
+
+
+def _remark(change: Change) -> str:
+    remarks = [change.reason]
+    if change.difference and change.margin and abs(change.difference) <= change.margin:
+        remarks.append("within the noise")
+    if change.before and change.after and change.before.identity != change.after.identity:
+        remarks.append("another device")
+    said = "; ".join(filter(None, remarks))
+    return said and f"# {said}"
