@@ -1,0 +1,100 @@
+"""Watch devices live, with rates, sparklines and warnings.
+
+Without -e and -M, each device's headline figures are shown. The arrow keys scroll, and q quits.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+from contextlib import closing
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from pmuctl._cli.arguments import UsageError, duration
+from pmuctl._cli.extras import require_extra
+from pmuctl._cli.output import STDOUT, UNICODE
+from pmuctl._cli.signals import Interrupts
+from pmuctl._live.options import add_selection, open_watch
+from pmuctl._live.selection import Headlines
+from pmuctl._live.watch import Watch
+from pmuctl._resolve.catalog import Catalog
+
+if TYPE_CHECKING:
+    from pmuctl._live.terminal import Terminal
+    from pmuctl._render.dashboard import Dashboard
+
+#: The seconds for which a device that has gone keeps its line and its history.
+_LINGER = 30.0
+_FAR = 1 << 30
+#: By key: the lines and the pages that it scrolls.
+_SCROLLS = {
+    **dict.fromkeys(("down", "j"), (1, 0)),
+    **dict.fromkeys(("up", "k"), (-1, 0)),
+    **dict.fromkeys(("page down", " "), (0, 1)),
+    **dict.fromkeys(("page up", "b"), (0, -1)),
+    **dict.fromkeys(("end", "G"), (_FAR, 0)),
+    **dict.fromkeys(("home", "g"), (-_FAR, 0)),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_selection(parser)
+    pace = parser.add_mutually_exclusive_group()
+    pace.add_argument(
+        "--interval",
+        type=duration("s"),
+        default=1.0,
+        metavar="SECONDS",
+        help="the time between reads (1)",
+    )
+    pace.add_argument(
+        "-I", dest="interval", type=duration("ms"), metavar="MS", help="the same, as for stat"
+    )
+
+
+def run(options: argparse.Namespace, catalog: Catalog) -> int:
+    instead = "use 'pmuctl stat -I 1000' for lines of text"
+    if not os.isatty(STDOUT):
+        raise UsageError("top needs a terminal, and standard output is none", instead)
+    if os.environ.get("TERM") == "dumb":
+        raise UsageError("top cannot draw on a terminal of the type 'dumb'", instead)
+    require_extra("top")
+    from pmuctl._live.terminal import Terminal
+    from pmuctl._render.dashboard import Dashboard
+
+    dashboard = Dashboard(f" pmuctl top, every {options.interval:g} s", unicode=UNICODE)
+    with (
+        closing(open_watch(options, catalog, Headlines, linger=_LINGER)) as watch,
+        Interrupts() as interrupts,
+        Terminal() as terminal,
+    ):
+        ending = _show(watch, dashboard, terminal, interrupts, options.interval, catalog)
+    return 128 + ending if ending else 0
+
+
+def _show(
+    watch: Watch,
+    dashboard: Dashboard,
+    terminal: Terminal,
+    interrupts: Interrupts,
+    interval: float,
+    catalog: Catalog,
+) -> int | None:
+    """Returns the signal that ended it, if one did."""
+    beat = monotonic()
+    while not (ending := interrupts.received or terminal.heed_signals()):
+        if (now := monotonic()) >= beat:
+            beat += ((now - beat) // interval + 1) * interval
+            snapshot = watch.read(interval, patience=interval / 2)
+            dashboard.update(snapshot, [str(problem) for problem in catalog.problems])
+        width, height = terminal.size()
+        terminal.draw(dashboard.lines(width, height), height)
+        readable = watch.wait([interrupts.descriptor, *terminal.keyboard], beat - monotonic())
+        interrupts.drain()
+        if set(readable) & set(terminal.keyboard):
+            for key in terminal.read_keys():
+                if key in ("q", "Q"):
+                    return interrupts.received
+                dashboard.scroll(*_SCROLLS.get(key, (0, 0)))
+    return ending

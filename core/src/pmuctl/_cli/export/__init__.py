@@ -1,0 +1,1 @@
+"""The two ways in which `pmuctl export` hands its page over."""
