@@ -16,6 +16,7 @@ from collections.abc import Iterator
 
 BASE_PYTHON = os.path.realpath(sys.executable)  # we may be running from the old environment
 PIP = "pip>=25.1"  # the first that reads dependency groups
+EXTRAS = {"core": "[export,html,top]"}
 # Settings that would send packages elsewhere, or make pip take another copy for ours.
 UNWANTED = {"PYTHONPATH", "PYTHONHOME", "PYTHONPYCACHEPREFIX", "PIP_TARGET", "PIP_PREFIX"}
 WANTED = {"PIP_USER": "0", "PIP_REQUIRE_VIRTUALENV": "0", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
@@ -63,7 +64,8 @@ def install_members(venv: str, root: str, sources: Sources, *options: str) -> No
             for path in files:
                 os.makedirs(os.path.dirname(f"{copy}/{path}"), exist_ok=True)
                 shutil.copyfile(f"{root}/{path}", f"{copy}/{path}")
-        pip_install(venv, "--no-build-isolation", *options, *(f"{copy}/{m}" for m in sources))
+        members = [f"{copy}/{member}{EXTRAS.get(member, '')}" for member in sources]
+        pip_install(venv, "--no-build-isolation", *options, *members)
 
 
 def pip_install(venv: str, *arguments: str, cwd: str = "/") -> None:

@@ -43,7 +43,11 @@ falling, rising = itertools.count(10**6, -1), itertools.count()
 LEAKED = []
 FAILING = {
     "misspelt": (plugin(config_term=lambda: None), "hooks", "rename it to config_terms"),
-    "unmarked": (plugin(read=None, unmarked={"read": lambda pmu: []}), "hooks", "mark it @hookimpl"),
+    "unmarked": (
+        plugin(read=None, unmarked={"read": lambda pmu: []}),
+        "hooks",
+        "mark it @hookimpl",
+    ),
     "unmarked, optional": (plugin(unmarked={"exit": lambda: None}), "hooks", "never called"),
     "unmarked, misspelt": (plugin(unmarked={"check_aliases": lambda: 0}), "hooks", "check_alias"),
     "unknown argument": (plugin(read=lambda evts: []), "hooks", "pmu, events, handle"),

@@ -15,6 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from support import wheels
 from support.data import REPOSITORY
 
 LAB = REPOSITORY / "tests/lab"
@@ -168,10 +169,13 @@ def amd64(venv):
     """This guest runs the host's programs, so `venv`, an install made on the host, serves it."""
     python, pmuctl = (shlex.quote(str(venv / "bin" / name)) for name in ("python", "pmuctl"))
     needed = [venv, Path(sys.executable).resolve(), REPOSITORY, Path(fetch("amd64").stdout.strip())]
+    needed.append(extras := wheels.extras())
+    (packages,) = venv.glob("lib/python*/site-packages")
     folders = {str(folder) for path in needed for folder in [path, *path.parents]}
-    # A link to python would lose the virtual environment. The host never sees the chmod.
+    # A link to python would lose the virtual environment. The host never sees these writes.
     setup = f"""
         ln -s {pmuctl} /opt/lab/
+        echo {shlex.quote(str(extras))} >{shlex.quote(str(packages))}/extras.pth
         printf '#!/bin/bash\\nexec %q "$@"\\n' {python} >/opt/lab/python
         chmod a+rx /opt/lab/python {shlex.join(sorted(folders))}
     """

@@ -60,18 +60,29 @@ def wheelhouse():
     wanted = {"pip", "wheel", *projects[0]["dependency-groups"]["build"]}
     for project in projects:
         wanted.update(project["build-system"]["requires"], project["project"]["dependencies"])
+        wanted.update(*project["project"].get("optional-dependencies", {}).values())
     return download(sorted(name for name in wanted if not name.startswith("pmuctl")))
 
 
 def download(wanted):
     """A folder with wheels for these requirements, kept for later runs."""
-    key = hashlib.sha256(repr((wanted, sys.version)).encode()).hexdigest()[:16]
+    return _kept("wheel", "--wheel-dir", wanted)
+
+
+def extras():
+    """A folder, for sys.path, with what `top` and `export` need."""
+    optional = pyproject(REPOSITORY / "core")["project"]["optional-dependencies"]
+    return _kept("install", "--target", optional["export"] + optional["top"])
+
+
+def _kept(command, folder_option, wanted):
+    key = hashlib.sha256(repr((command, wanted, sys.version)).encode()).hexdigest()[:16]
     if not (CACHE / key).is_dir():
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as partial:
-            run(sys.executable, "-m", "pip", "wheel", "--wheel-dir", f"{partial}/wheels", *wanted)
+            run(sys.executable, "-m", "pip", command, folder_option, f"{partial}/made", *wanted)
             try:
-                os.rename(f"{partial}/wheels", CACHE / key)
+                os.rename(f"{partial}/made", CACHE / key)
             except OSError:  # another run may have got there first
                 if not (CACHE / key).is_dir():
                     raise

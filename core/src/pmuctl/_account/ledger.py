@@ -91,6 +91,7 @@ class Ledger:
         if opening is not self._opening:
             # A new handle's counters owe nothing to the old one's.
             self._opening, self._last, self._steady = opening, [None] * len(self._events), []
+            self._wrapped.clear()
         try:
             groups = _split(readings, len(opening.positions), now)
         except (TypeError, ValueError) as error:

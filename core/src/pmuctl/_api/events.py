@@ -7,14 +7,15 @@ from typing import Any, Literal, NamedTuple
 
 import attrs
 
-from pmuctl._api.pmu import Pmu, names
+from pmuctl._api.fields import names, positional
+from pmuctl._api.pmu import Pmu
 from pmuctl._api.readings import Missing
 
 Kind = Literal["counter", "gauge"]
 Category = Literal["hw", "sw", "cache", "tracepoint", "pmu"]
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, field_transformer=positional("name"))
 class Event:
     """Something a PMU can count. Its value is `raw * scale`, plus `offset` for a gauge."""
 
@@ -165,7 +166,7 @@ class Term(NamedTuple):
     bare: bool = False
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, field_transformer=positional("name", "expression"))
 class Metric:
     """A figure derived from events, in perf's expression language.
 

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
 import attrs
 
+from pmuctl._api.fields import names, positional
 from pmuctl._api.readings import Missing
-
-
-def names(given: Iterable[str]) -> tuple[str, ...]:
-    """Converts to a tuple; a lone string is one name, not its letters."""
-    return (given,) if isinstance(given, str) else tuple(given)
 
 
 class Scope(enum.Enum):
@@ -58,7 +54,7 @@ _TOOL_PROVIDED = MappingProxyType(
 )
 
 
-@attrs.frozen(eq=False, kw_only=True)
+@attrs.frozen(eq=False, kw_only=True, field_transformer=positional("name"))
 class Pmu:
     """A source of events, as `discover` yields it. Only `name` is required."""
 

@@ -32,7 +32,10 @@ Reading: TypeAlias = int | Missing | GroupReading
 
 
 class DirectReader(Protocol):
-    """A fast way to read a batch of one event from the thread that it measures."""
+    """A fast way to read a batch of one event from the thread that it measures.
+
+    On a hybrid CPU it may stand for the same event on each kind of core, and give their sum.
+    """
 
     @property
     def path(self) -> str:

@@ -38,6 +38,7 @@ class Lookup:
 
     def forget(self, pmu: Pmu) -> None:
         self._listed.pop(pmu, None)
+        self._metrics.pop(pmu, None)
         self._spellings.pop(pmu, None)
 
     def events(self, pmu: Pmu) -> list[Event]:
