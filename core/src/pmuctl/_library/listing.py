@@ -8,7 +8,8 @@ from contextlib import ExitStack, closing
 import attrs
 
 from pmuctl._api.events import Event, Metric
-from pmuctl._api.pmu import Pmu, names
+from pmuctl._api.fields import names
+from pmuctl._api.pmu import Pmu
 from pmuctl._derive.sheet import Sheet
 from pmuctl._library.result import Result
 from pmuctl._read.present import device_events, open_present, present_tick

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 from pmuctl._api.errors import EventError
 from pmuctl._api.events import ResolvedEvent
-from pmuctl._api.pmu import names as as_tuple
+from pmuctl._api.fields import names as as_tuple
 from pmuctl._api.target import Target
 from pmuctl._derive.sheet import Query, Sheet
 from pmuctl._read.meter import Meter

@@ -13,7 +13,7 @@ from typing import Literal
 from pmuctl._account.tick import Tick
 from pmuctl._api.errors import NotCountedError, TargetError
 from pmuctl._api.events import ResolvedEvent
-from pmuctl._api.pmu import names
+from pmuctl._api.fields import names
 from pmuctl._api.readings import Missing
 from pmuctl._api.target import Target
 from pmuctl._derive.sheet import Sheet

@@ -12,8 +12,9 @@ import attrs
 
 from pmuctl._api.errors import EventError, PluginError
 from pmuctl._api.events import Event, Metric, ResolvedEvent
+from pmuctl._api.fields import names
 from pmuctl._api.host import Host
-from pmuctl._api.pmu import Pmu, names
+from pmuctl._api.pmu import Pmu
 from pmuctl._api.readings import Missing
 from pmuctl._plugins.entries import Entry, file_entry, installed_entries
 from pmuctl._plugins.registry import Registry
