@@ -16,7 +16,7 @@ from collections.abc import Iterator
 
 BASE_PYTHON = os.path.realpath(sys.executable)  # we may be running from the old environment
 PIP = "pip>=25.1"  # the first that reads dependency groups
-EXTRAS = {"core": "[export,html,top]"}
+EXTRAS = {"core": "[completion,export,html,top]"}
 # Settings that would send packages elsewhere, or make pip take another copy for ours.
 UNWANTED = {"PYTHONPATH", "PYTHONHOME", "PYTHONPYCACHEPREFIX", "PIP_TARGET", "PIP_PREFIX"}
 WANTED = {"PIP_USER": "0", "PIP_REQUIRE_VIRTUALENV": "0", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}

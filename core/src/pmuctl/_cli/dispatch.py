@@ -27,6 +27,7 @@ BUILT_IN = {
     "export": "serve device counters to Prometheus",
     "plugins": "show the installed plugins, check one, or start a new one",
     "doctor": "say what you can measure here, and how to measure more",
+    "completion": "print a completion script for bash or zsh",
 }
 _WITH_VALUE = ("--root", "--device", "--plugin-file", "--read-timeout")
 #: The seconds that clean-up waits for a hung call, once the results are out.
@@ -41,10 +42,8 @@ def dispatch(arguments: list[str]) -> int:
             show(_overview())
             return 0 if arguments else 2
         command = load_command(name)
-        parser = command_parser(name, command.__doc__)
-        command.add_arguments(parser)
         try:
-            options = parser.parse_args(rest)
+            options = _parser_of(name, command).parse_args(rest)
         except SystemExit as ended:  # after --help
             return int(ended.code or 0)
         return _run(name, command, options)
@@ -53,6 +52,23 @@ def dispatch(arguments: list[str]) -> int:
         if isinstance(error, CommandError):
             return error.status
         return 1 if isinstance(error, (NotCountedError, OutputError)) else 2
+
+
+def _parser_of(name: str, command: Any) -> argparse.ArgumentParser:
+    parser = command_parser(name, command.__doc__)
+    command.add_arguments(parser)
+    return parser
+
+
+def command_parsers() -> dict[str, argparse.ArgumentParser]:
+    """Every command's parser, for completion and man pages. A broken plugin's is left out."""
+    parsers = {}
+    for name in (*BUILT_IN, *plugin_commands()):
+        try:
+            parsers[name] = _parser_of(name, load_command(name))
+        except PluginError as error:
+            say(str(error))
+    return parsers
 
 
 def _split(arguments: list[str]) -> tuple[str | None, list[str]]:

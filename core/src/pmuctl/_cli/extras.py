@@ -12,6 +12,7 @@ _EXTRAS = {
     "html": ("plotly", "plotly", "report --html"),
     "top": ("rich", "rich", "top"),
     "export": ("prometheus_client", "prometheus-client", "export"),
+    "completion": ("shtab", "shtab", "completion"),
 }
 
 

@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
+from pathlib import Path
 
 from pmuctl import (
     Catalog,
@@ -143,6 +144,8 @@ def _dismiss(command: Command, interrupts: Interrupts) -> None:
 def _open_destination(path: str | None, cleanup: ExitStack) -> int:
     if path is None or path == "-":
         return _STDOUT
+    if Path(path).is_block_device():
+        raise PmuctlError(f"{path} is a block device", "name a file to write")
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
     except OSError as error:

@@ -1,0 +1,109 @@
+"""Writes docs/events.md and docs/hooks.md from the installed code: python scripts/reference.py"""
+
+import inspect
+import itertools
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pmuctl
+from pmuctl._api.hooks import Hooks
+from pmuctl.testing import Tree
+
+DOCS = Path(__file__).resolve().parents[1] / "docs"
+NOTICE = "<!-- Written by scripts/reference.py. -->"
+#: A device of each kind whose events are known only from its files.
+MACHINE = {
+    "sys/class/hwmon/hwmon0/name": "chip\n",
+    **{
+        f"sys/class/hwmon/hwmon0/{sensor}": 1
+        for sensor in [
+            "temp1_input",
+            "in0_input",
+            "curr1_input",
+            "power1_input",
+            "power2_average",
+            "energy1_input",
+            "fan1_input",
+            "humidity1_input",
+            "freq1_input",
+        ]
+    },
+}
+TYPES = "Pmu Scope Event Metric ResolvedEvent Term Target Host Missing Opened Narrowed"
+
+
+def table(heading: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    lines = [[cell.replace("|", r"\|") for cell in row] for row in [heading, *rows]]
+    lines.insert(1, ["---"] * len(lines[0]))
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines) if lines[2:] else ""
+
+
+def events_page() -> Iterator[str]:
+    yield "# Events and metrics"
+    yield (
+        "What the bundled plugins know. `pmuctl list` shows what this machine has, which adds its "
+        "own sensors, GPU engines, tracepoints, and PMU and vendor events."
+    )
+    with tempfile.TemporaryDirectory() as root, Tree(root, MACHINE).catalog() as catalog:
+        offers = catalog.offers(catalog.pmus(), probe=False)
+    pmus = sorted(offers, key=lambda pmu: pmu.plugin)
+    for plugin, own in itertools.groupby(pmus, key=lambda pmu: pmu.plugin):
+        items = {item.name: item for pmu in own for item in offers[pmu]}.values()
+        events = [e for e in items if isinstance(e, pmuctl.Event) and e.category != "cache"]
+        metrics = [item for item in items if isinstance(item, pmuctl.Metric)]
+        yield f"## [{plugin}]({plugin}.md)"
+        yield table(
+            ("Event", "Kind", "Unit", "Description"),
+            ((code(e.name, *e.aliases), e.kind, e.unit, e.description) for e in events),
+        )
+        yield table(
+            ("Metric", "Groups", "Unit", "Description"),
+            ((code(m.name), ", ".join(m.groups), m.unit, m.description) for m in metrics),
+        )
+
+
+def code(*names: str) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def hooks_page() -> Iterator[str]:
+    yield "# Hooks"
+    yield (inspect.getdoc(inspect.getmodule(Hooks)) or "").partition("\n\n")[2]
+    yield "[Writing a plugin](writing-a-plugin.md) shows each in use."
+    yield table(
+        ("Entry-point group", "Name", "Value"),
+        [
+            ("`pmuctl.plugins`", "The plugin's", "Its module or class"),
+            ("`pmuctl.names`", "A glob of bare names; with none, it is always asked", "The same"),
+            ("`pmuctl.pmus`", "A glob of PMU names that don't start with the plugin's", "The same"),
+            ("`pmuctl.commands`", "A subcommand's", "A module with `add_arguments` and `run`"),
+        ],
+    )
+    for name, hook in vars(Hooks).items():
+        if not name.startswith("_"):
+            yield f"## `{name}({', '.join(list(inspect.signature(hook).parameters)[1:])})`"
+            yield inspect.getdoc(hook) or ""
+    for name in TYPES.split():
+        kind = getattr(pmuctl, name)
+        yield f"## `{name}`"
+        yield inspect.getdoc(kind) or ""
+        yield table(("Field", "Meaning"), fields(kind))
+
+
+def fields(kind: type) -> Iterator[tuple[str, str]]:
+    """Each field of a class, with the `#:` comment above it."""
+    pattern = r"((?:    #: .*\n)*)^    (\w+)(?:: \w| = \").*"
+    for comment, name in re.findall(pattern, inspect.getsource(kind), re.MULTILINE):
+        yield code(name), " ".join(comment.replace("#:", "").split())
+
+
+def pages() -> dict[str, str]:
+    parts = {"events.md": events_page(), "hooks.md": hooks_page()}
+    return {name: "\n\n".join(filter(None, [*each, NOTICE])) + "\n" for name, each in parts.items()}
+
+
+if __name__ == "__main__":
+    for file, text in pages().items():
+        (DOCS / file).write_text(text)
