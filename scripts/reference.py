@@ -13,24 +13,10 @@ from pmuctl.testing import Tree
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 NOTICE = "<!-- Written by scripts/reference.py. -->"
-#: A device of each kind whose events are known only from its files.
-MACHINE = {
-    "sys/class/hwmon/hwmon0/name": "chip\n",
-    **{
-        f"sys/class/hwmon/hwmon0/{sensor}": 1
-        for sensor in [
-            "temp1_input",
-            "in0_input",
-            "curr1_input",
-            "power1_input",
-            "power2_average",
-            "energy1_input",
-            "fan1_input",
-            "humidity1_input",
-            "freq1_input",
-        ]
-    },
-}
+# A chip's events are known only from its files.
+SENSORS = "temp1 in0 curr1 power1 energy1 fan1 humidity1 freq1"
+MACHINE = {f"sys/class/hwmon/hwmon0/{sensor}_input": "1" for sensor in SENSORS.split()}
+MACHINE["sys/class/hwmon/hwmon0/name"] = "chip"
 TYPES = "Pmu Scope Event Metric ResolvedEvent Term Target Host Missing Opened Narrowed"
 
 

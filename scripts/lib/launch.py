@@ -136,12 +136,15 @@ def command(job: str, venv: str, arguments: list[str], environ: Environ) -> list
         environ[b"PYTHONDONTWRITEBYTECODE"] = b"1"
         for name in b"HYPOTHESIS_STORAGE_DIRECTORY", b"MYPY_CACHE_DIR", b"RUFF_CACHE_DIR":
             environ[name] = caches + b"/" + name.lower()
-        arguments = ["-o", f"cache_dir={os.fsdecode(caches)}/pytest", *arguments]
+        if job == "test":
+            arguments = ["-o", f"cache_dir={os.fsdecode(caches)}/pytest", *arguments]
+    if job == "bench":
+        return [python, "benchmarks/run.py", *arguments]
     if job == "test":
         return [python, "-m", "pytest", *arguments]
     checks = (
         'failed=0; "$0" -m ruff check || failed=1; "$0" -m ruff format --check || failed=1; '
-        '"$0" -m mypy --strict "$@" || failed=1; exit $failed'
+        '"$0" -m mypy --strict "$@" || failed=1; "${0%/*}/lint-imports" || failed=1; exit $failed'
     )
     return ["/bin/sh", "-c", checks, python, "scripts/lib", *(f"{m}/src" for m in members())]
 

@@ -208,3 +208,8 @@ def test_ticks_keep_to_a_grid(boxes):
     assert len(times) == 10
     assert all(0.03 * number <= time for number, time in enumerate(times, 1))
     assert times[-1] < time.monotonic() - started
+
+
+def test_options_may_stand_between_names(boxes):
+    done = boxes.run("read", "box_a/heat/", "-j", "box_b/heat/")
+    assert [row["value"] for row in json_lines(done.stdout)] == [40.5, -5]

@@ -55,8 +55,8 @@ def test_the_tutorial(author):
     wanted = [
         r"\d B +net_lo/tx_bytes/",
         r"(?s)[1-9][\d,]* B +net_lo/mtu/.*net_traffic",
-        r"\d +net_lo/net_stat_rx_packets/",
-        r"\d bit +net_lo/rx_bytes,bits/",
+        r"net_stat_rx_packets +\d",
+        r"rx_bytes.* +[\d,]+ +bit",
         r"passed",
         r"(?s)passed.*\nnet_\w+ \d+\n",
         r"1 passed",

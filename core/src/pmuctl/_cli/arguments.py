@@ -18,6 +18,13 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(message, f"see '{self.prog} --help'")
 
+    def parse_in_any_order(self, arguments: list[str]) -> argparse.Namespace:
+        """Plain `parse_args` refuses an option between two names, as in `read a -j b`."""
+        takes_rest = any(a.nargs in (argparse.REMAINDER, argparse.PARSER) for a in self._actions)
+        if takes_rest or not self.parse_known_args(arguments)[1]:
+            return self.parse_args(arguments)
+        return self.parse_intermixed_args(arguments)
+
 
 def _formatter(prog: str) -> argparse.HelpFormatter:
     # A fixed width spares argparse its import of shutil, which it pays even without --help.

@@ -8,7 +8,7 @@ from typing import Any
 
 from pmuctl._api.errors import CommandError, NotCountedError, PluginError, PmuctlError
 from pmuctl._api.host import Host
-from pmuctl._cli.arguments import UsageError, command_parser
+from pmuctl._cli.arguments import Parser, UsageError, command_parser
 from pmuctl._cli.limits import raise_descriptor_limit
 from pmuctl._cli.output import OutputError, say, say_error, show
 from pmuctl._plugins.entries import COMMANDS, entry_points
@@ -43,7 +43,7 @@ def dispatch(arguments: list[str]) -> int:
             return 0 if arguments else 2
         command = load_command(name)
         try:
-            options = _parser_of(name, command).parse_args(rest)
+            options = _parser_of(name, command).parse_in_any_order(rest)
         except SystemExit as ended:  # after --help
             return int(ended.code or 0)
         return _run(name, command, options)
@@ -54,20 +54,23 @@ def dispatch(arguments: list[str]) -> int:
         return 1 if isinstance(error, (NotCountedError, OutputError)) else 2
 
 
-def _parser_of(name: str, command: Any) -> argparse.ArgumentParser:
+def _parser_of(name: str, command: Any) -> Parser:
     parser = command_parser(name, command.__doc__)
     command.add_arguments(parser)
     return parser
 
 
 def command_parsers() -> dict[str, argparse.ArgumentParser]:
-    """Every command's parser, for completion and man pages. A broken plugin's is left out."""
-    parsers = {}
+    """Every command's parser, less what `--help` hides, for completion and man pages."""
+    parsers: dict[str, argparse.ArgumentParser] = {}
     for name in (*BUILT_IN, *plugin_commands()):
         try:
-            parsers[name] = _parser_of(name, load_command(name))
+            parser = parsers[name] = _parser_of(name, load_command(name))
         except PluginError as error:
             say(str(error))
+            continue
+        for actions in parser._actions, *(g._group_actions for g in parser._action_groups):
+            actions[:] = [action for action in actions if action.help != argparse.SUPPRESS]
     return parsers
 
 

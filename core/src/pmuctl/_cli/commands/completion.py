@@ -21,12 +21,12 @@ _pmuctl_names() {
             print ENVIRON["ALL"] substr($0, length(ENVIRON["LAST"]) + 1) }'
 }
 _pmuctl_events() { _pmuctl_names 'hw sw cache tracepoint pmu' "$1"; }
-_pmuctl_metrics() { _pmuctl_names 'metric metricgroup' "$1"; }
+_pmuctl_metrics() { _pmuctl_names metric "$1"; _pmuctl_names metricgroup "$1"; }
 """,
     "zsh": r"""
 _pmuctl_names() { compset -P '*,'; compadd -- $(pmuctl list --raw-dump $@ 2>/dev/null) }
 _pmuctl_events() { _pmuctl_names hw sw cache tracepoint pmu }
-_pmuctl_metrics() { _pmuctl_names metric metricgroup }
+_pmuctl_metrics() { _pmuctl_names metric; _pmuctl_names metricgroup }
 """,
 }
 #: bash breaks words at the colon of a tracepoint's name.
@@ -66,6 +66,6 @@ def run(options: argparse.Namespace, catalog: Catalog) -> int:
                 vars(action)["complete"] = shtab.FILE
         about = (parser.description or name).partition("\n")[0]
         commands.add_parser(name, parents=[parser], add_help=False, help=about)
-    script = shtab.complete(whole, options.shell, preamble=_PREAMBLES)
+    script = shtab.complete(whole, options.shell, preamble=_PREAMBLES[options.shell])
     show(f"{script}\n{_WHOLE_WORDS if options.shell == 'bash' else ''}")
     return 0

@@ -1,0 +1,37 @@
+"""CPU time for each tick of `stat -I`, beside perf."""
+
+import statistics
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from tools import PMUCTL, Row, cost, perf, sensor_events, sensor_tree, software_events
+
+
+def per_tick(tool: str, events: str, env: Mapping[str, str], ticks: int, interval: int = 10) -> float:
+    """In microseconds: the difference between a long run and a short one, so without start-up."""
+
+    def cpu_seconds(count: int) -> float:
+        options = ["-a", "-x,", "-I", interval, "--interval-count", count, "-e", events]
+        with tempfile.TemporaryFile("w+") as output:
+            spent = cost([tool, "stat", *options], env, output).cpu_seconds
+            output.seek(0)
+            if "<not" in (text := output.read()) or text.count("\n") < count:
+                raise RuntimeError(f"{tool} did not count: {text[:200]}")
+        return spent
+
+    return (cpu_seconds(ticks + 10) - cpu_seconds(10)) / ticks * 1e6
+
+
+def run(quick: bool) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        for what, events, env, target in (
+            ("100 software events", software_events(100), {}, 0.33),
+            ("100 sensors", sensor_events(100), sensor_tree(Path(folder), 100), 0.6),
+        ):
+            rounds = [
+                [per_tick(tool, events, env, 500) for tool in (PMUCTL, perf())]
+                for _ in range(1 if quick else 5)
+            ]
+            ours, peer = map(statistics.median, zip(*rounds, strict=True))
+            yield f"CPU per tick, {what}", f"{ours:.0f} µs", f"perf {peer:.0f} µs", ours / peer, target
