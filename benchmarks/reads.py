@@ -1,10 +1,9 @@
 """What `Counter.read()` costs: beside a C loop here, and in instructions on the arm64 guest.
 
-    python benchmarks/reads.py [--no-guest]
-
 Our figures include Python's loop and the call.
 """
 
+import contextlib
 import ctypes
 import itertools
 import json
@@ -16,9 +15,7 @@ import time
 from pathlib import Path
 
 import pmuctl
-
-#: The work, our figure, the peer's figure, their ratio, and the highest ratio that is good enough.
-Row = tuple[str, str, str, float, float]
+from tools import REPOSITORY, Row
 
 # Many short rounds in turn: the best of them is little troubled by a busy machine.
 ROUNDS, READS = 2000, 200
@@ -94,7 +91,7 @@ def system_call() -> Row:
 
 
 def register() -> Row | None:
-    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+    sys.path.insert(0, str(REPOSITORY / "tests"))
     from support import lab, wheels
 
     if (fetched := lab.fetch("arm64")).returncode:
@@ -111,14 +108,27 @@ def register() -> Row | None:
             guest.stop()
     ours, peer = counts["rdpmc"], counts["read"]
     work = "Counter.read() from the register (emulated arm64)"
-    return work, f"{ours:.0f} instructions", f"{peer:.0f} (our read(2) path)", ours / peer, 1 / 3
+    return work, f"{ours:.0f} instructions", f"{peer:.0f} (our read(2) path)", ours / peer, 0.333
 
 
-def run(guest: bool = True) -> list[Row]:
-    rows = [system_call(), register() if guest else None]
-    return [row for row in rows if row]
+def region() -> Row:
+    """The least of many rounds, beside the two bare system calls that it cannot do without."""
+    events = "task-clock", "page-faults", "context-switches"
+    ours, bare = [], []
+    with contextlib.closing(pmuctl.measure(*events)) as block, pmuctl.Counter("faults") as counter:
+        for _ in range(ROUNDS):
+            start = time.perf_counter_ns()
+            for _ in itertools.repeat(None, READS):
+                with block:
+                    pass
+            middle = time.perf_counter_ns()
+            for _ in itertools.repeat(None, 2 * READS):
+                counter.read()
+            ours.append((middle - start) / READS / 1000)
+            bare.append((time.perf_counter_ns() - middle) / READS / 1000)
+    work = "An empty region of three events, over 15 µs"
+    return work, f"{min(ours):.1f} µs", f"two reads {min(bare):.1f} µs", min(ours) / 15, 1
 
 
-if __name__ == "__main__":
-    for work, ours, peer, ratio, target in run(guest="--no-guest" not in sys.argv[1:]):
-        print(f"{work}: {ours} against {peer}, ratio {ratio:.2f} (target {target:.2f})")
+def run(quick: bool) -> list[Row]:
+    return [row for row in (system_call(), region(), None if quick else register()) if row]

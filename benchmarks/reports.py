@@ -14,7 +14,10 @@ PARSE = "import json, sys\nfor line in open(sys.argv[1]): json.loads(line)"
 
 def record(file: Path, ticks: int) -> None:
     """Half counters and half gauges, with random values."""
-    kinds = [{"kind": "counter", "unit": "B", "scale": 512}, {"kind": "gauge", "unit": "'C", "scale": 0.001}]
+    kinds = [
+        {"kind": "counter", "unit": "B", "scale": 512},
+        {"kind": "gauge", "unit": "'C", "scale": 0.001},
+    ]
     rows = [
         {"name": f"d{n}/e/", "event": "e", "pmu": f"d{n}", "plugin": "d", **kinds[n % 2]}
         for n in range(100)

@@ -1,7 +1,7 @@
 """20,000 samples a second for a minute, beside `perf record`: none lost, in constant memory.
 
-Run it as root: `python benchmarks/samples.py [SECONDS]`. Both tools sample the same busy loop and
-write every sample to a file: perf its records as they are, pmuctl a JSON line with the changes.
+Both tools sample the same busy loop and write every sample to a file: perf its records as they
+are, pmuctl a JSON line with the changes.
 """
 
 from __future__ import annotations
@@ -15,11 +15,12 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import tools
+
 RATE = 20_000
 OPTIONS = ["-e", "{cpu-clock,page-faults,context-switches}:S", "-c", str(10**9 // RATE)]
 # By CPU time, so that a busy machine gives as many samples.
 LOOP = "import sys, time\nwhile time.process_time() < float(sys.argv[1]): sum(range(10_000))"
-FETCH = Path(__file__).resolve().parents[1] / "tests/lab/fetch"
 
 
 class Run(NamedTuple):
@@ -57,7 +58,7 @@ def _pmuctl(file: Path, seconds: float) -> Run:
 
 
 def _perf(file: Path, seconds: float) -> Run:
-    perf = subprocess.check_output([FETCH], text=True).strip() + "/bin/perf"
+    perf = tools.perf()
     memory = _watch([perf, "record", "-q", "-N", "-B", "-o", str(file), *OPTIONS], seconds)
     stats = subprocess.check_output([perf, "report", "--stats", "-i", file], text=True)
     samples = re.findall(r"\bSAMPLE events:\s*(\d+)", stats)[0]
@@ -67,8 +68,8 @@ def _perf(file: Path, seconds: float) -> Run:
     return Run(int(samples), sum(map(int, re.findall(r"_LOST lost (\d+)", lost))), *memory)
 
 
-def run(seconds: float = 60) -> list[tuple[str, str, str, float, float]]:
-    """Rows of the work, our figure, the peer's, their ratio and the most that it may be."""
+def run(quick: bool) -> list[tools.Row]:
+    seconds = 5 if quick else 60
     with tempfile.TemporaryDirectory() as folder:
         ours = _pmuctl(Path(folder, "samples.json"), seconds)
         peer = _perf(Path(folder, "perf.data"), seconds)
@@ -96,8 +97,3 @@ def run(seconds: float = 60) -> list[tuple[str, str, str, float, float]]:
             1.05,
         ),
     ]
-
-
-if __name__ == "__main__":
-    for work, ours, peer, ratio, target in run(*map(float, sys.argv[1:2])):
-        print(f"{work}: {ratio:.4f} (at most {target}); pmuctl {ours}, perf record {peer}")

@@ -19,10 +19,9 @@ sys.stdin.read()
 """
 #: The nvme plugin, on drives that answer every command with zeros.
 ZERO_DRIVES = """
-import sys
 from pmuctl._cli.main import run
 from pmuctl_nvme import _admin
-_admin.ioctl = lambda descriptor, command: 0
+_admin.fcntl.ioctl = lambda *arguments: 0
 run()
 """
 PLUGIN = "raise SystemExit('an unused plugin was imported')"

@@ -13,9 +13,16 @@ def run(quick: bool) -> Iterator[Row]:
         "imports": [sys.executable, "-c", "import attrs, importlib_metadata, pluggy"],
         "perf": [perf(), *counted],
     }
-    targets = {" ".join(counted): 1.4, "stat -- true": 2, "list --plugin nvme": 1.3, "--version": None}
+    targets = {
+        " ".join(counted): 1.4,
+        "stat -- true": 2,
+        "list --plugin nvme": 1.3,
+        "--version": None,
+    }
     commands = peers | {line: [PMUCTL, *line.split()] for line in targets}
-    rounds = [[cost(each).seconds for each in commands.values()] for _ in range(15 if quick else 60)]
+    rounds = [
+        [cost(each).seconds for each in commands.values()] for _ in range(15 if quick else 60)
+    ]
     medians = dict(zip(commands, map(statistics.median, zip(*rounds, strict=True)), strict=True))
     for line, target in targets.items():
         beside = f"imports {medians['imports'] * 1e3:.0f} ms"

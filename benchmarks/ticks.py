@@ -8,7 +8,9 @@ from pathlib import Path
 from tools import PMUCTL, Row, cost, perf, sensor_events, sensor_tree, software_events
 
 
-def per_tick(tool: str, events: str, env: Mapping[str, str], ticks: int, interval: int = 10) -> float:
+def per_tick(
+    tool: str, events: str, env: Mapping[str, str], ticks: int, interval: int = 10
+) -> float:
     """In microseconds: the difference between a long run and a short one, so without start-up."""
 
     def cpu_seconds(count: int) -> float:
@@ -34,4 +36,10 @@ def run(quick: bool) -> Iterator[Row]:
                 for _ in range(1 if quick else 5)
             ]
             ours, peer = map(statistics.median, zip(*rounds, strict=True))
-            yield f"CPU per tick, {what}", f"{ours:.0f} µs", f"perf {peer:.0f} µs", ours / peer, target
+            yield (
+                f"CPU per tick, {what}",
+                f"{ours:.0f} µs",
+                f"perf {peer:.0f} µs",
+                ours / peer,
+                target,
+            )

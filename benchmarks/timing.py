@@ -4,6 +4,7 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Iterator
+from itertools import pairwise
 
 from tools import PMUCTL, Row, perf, software_events, watch
 
@@ -30,7 +31,7 @@ def tick_times(tool: str, ticks: int) -> list[float]:
 def lateness(tool: str, ticks: int) -> float:
     """The 99th percentile of how much longer than 10 ms an interval was, in microseconds."""
     times = tick_times(tool, ticks)
-    extra = [(later - earlier - 0.01) * 1e6 for earlier, later in zip(times, times[1:], strict=False)]
+    extra = [(later - earlier - 0.01) * 1e6 for earlier, later in pairwise(times)]
     return statistics.quantiles(extra, n=100)[98]
 
 
@@ -54,14 +55,26 @@ def slowdown(rounds: int) -> Iterator[Row]:
         shares = [[lost_share(prefix) for prefix in prefixes] for _ in range(rounds)]
         alone, ours, peer = map(statistics.median, zip(*shares, strict=True))
         work = f"Slowdown of a busy command at `-I 100`, 20 events, {where}"
-        yield work, f"{ours - alone:.2%}", f"perf {peer - alone:.2%}", (1 - alone) / (1 - ours), 1.005
+        yield (
+            work,
+            f"{ours - alone:.2%}",
+            f"perf {peer - alone:.2%}",
+            (1 - alone) / (1 - ours),
+            1.005,
+        )
 
 
 def memory(ticks: int) -> Iterator[Row]:
     options = ["stat", "-a", "-x,", "-I", "1", "-e", software_events(20), "--interval-count"]
     ours, peer = watch([PMUCTL, *options, ticks])[1], watch([perf(), *options, 2000])[1]
     early = ours[len(ours) // 10]
-    yield "Memory in `stat -I`, over 25 MB", f"{ours[-1]:.1f} MB", f"perf {peer[-1]:.1f} MB", ours[-1] / 25, 1
+    yield (
+        "Memory in `stat -I`, over 25 MB",
+        f"{ours[-1]:.1f} MB",
+        f"perf {peer[-1]:.1f} MB",
+        ours[-1] / 25,
+        1,
+    )
     work = f"Memory after {ticks:,} ticks, over that after a tenth of them"
     yield work, f"{early:.1f} to {ours[-1]:.1f} MB", "", ours[-1] / early, 1.02
 

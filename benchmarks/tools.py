@@ -25,7 +25,9 @@ class Cost(NamedTuple):
 
 @functools.cache
 def perf() -> str:
-    return subprocess.check_output([REPOSITORY / "tests/lab/fetch"], text=True).strip() + "/bin/perf"
+    return (
+        subprocess.check_output([REPOSITORY / "tests/lab/fetch"], text=True).strip() + "/bin/perf"
+    )
 
 
 def software_events(count: int) -> str:

@@ -30,6 +30,8 @@ def test_groups_mix_kernel_and_device_events_in_any_order(guest):
 def test_cgroups_count_as_in_perf(guest):
     inside = f"sh -c '{DD}; echo $$ >/sys/fs/cgroup/a/cgroup.procs; {DD}; {DD}'"
     done = guest.run(f"""
+        # Children get the perf_event controller only once some controller has been enabled.
+        echo +pids >/sys/fs/cgroup/cgroup.subtree_control
         mkdir /sys/fs/cgroup/{{a,b}}
         trap 'rmdir /sys/fs/cgroup/{{a,b}}' EXIT
         for program in perf pmuctl; do

@@ -77,4 +77,4 @@ def test_a_throttled_clock_gains_no_more_than_the_time_that_passed(guest, clock)
     assert lines[-1]["throttled"] == len(throttled) > 0 and "throttled" in done.stderr
     first, *later = [line for line in samples_in(lines) if line["cpu"] == 0]
     passed = later[-1]["time_ns"] - first["time_ns"]
-    assert 0 < sum(line["values"][clock] for line in later) <= 1.1 * passed
+    assert 0 < sum(line["values"][clock] or 0 for line in later) <= 1.1 * passed

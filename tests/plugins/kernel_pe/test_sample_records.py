@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pmuctl_kernel_pe._sample import output, parse, streams
-from pmuctl_kernel_pe._sample.parse import Dropped, Exited, Forked, Named, Paused, Snapshot
+from pmuctl_kernel_pe._sample.parse import Dropped, Exited, Forked, Named, Paused, Resumed, Snapshot
 from pmuctl_kernel_pe._sample.records import Lost, Sample, Summary, ThreadSummary, Throttled
 from pmuctl_kernel_pe._sample.ring import Pages
 from pmuctl_kernel_pe._sample.summary import Summariser
@@ -37,7 +37,7 @@ EVERY_KIND = [
     (with_trailer(2, struct.pack("=QQ", 77, 42), 1), Dropped(1, 3, 42)),
     (with_trailer(13, struct.pack("=Q", 4), 2), Dropped(2, 3, 4)),
     (with_trailer(5, bytes(24), 3), Paused(3, 3)),
-    (with_trailer(6, bytes(24), 4), None),
+    (with_trailer(6, bytes(24), 4), Resumed(4, 99)),
     (with_trailer(7, struct.pack("=iiiiQ", 20, 10, 21, 11, 5), 5), Forked(5, 20, 21, 11)),
     (with_trailer(3, struct.pack("=ii8s", 20, 21, b"a\xff\0junk"), 6), Named(6, 20, 21, "a\ufffd")),
     (with_trailer(4, struct.pack("=iiiiQ", 20, 10, 21, 10, 7), 7), Exited(7, 20, 21)),

@@ -312,7 +312,8 @@ def test_a_hung_device_holds_up_neither_the_drains_nor_another_device():
     hung, well, records = Meter("hung"), Meter("well"), []
     with catalog_with(hung, well, read_timeout=600) as catalog:
         group = "{page-faults:u,hung_bytes,well_bytes}:S"
-        with sample(group, period=1, target=this_thread(), catalog=catalog) as samples:
+        options = {"period": 1, "buffer_size": 4 << 20, "catalog": catalog}
+        with sample(group, target=this_thread(), **options) as samples:
             hung.gate.clear()
             try:
                 for _, batch in zip(range(6), samples.batches(), strict=False):

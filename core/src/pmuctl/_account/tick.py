@@ -69,6 +69,12 @@ class Tick:
         self.lifetimes: list[Raw] | None = None
         self.read_times: dict[int, int] | None = None
 
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether it is one interval in which every row gave an integer, with nothing to add."""
+        amiss = self.partial or self.ranges or self.errors or 0 in self.running
+        return not amiss and self.running == self.enabled
+
 
 def as_slice(rows: list[int]) -> Rows:
     step = rows[1] - rows[0] if len(rows) > 3 else 0

@@ -48,6 +48,17 @@ def plain_formatter(row: Row) -> Callable[[float], str]:
     return lambda raw: exact(value(raw)) if type(raw) is int else precise(value(raw))
 
 
+def integer_formatter(row: Row) -> Callable[[int], str]:
+    """As `plain_formatter`, and quicker, for raw values that are known to be integers."""
+    if (row.scale, row.offset) == (1, 0):
+        return str
+    if is_whole(row.scale, row.offset):
+        times, plus = int(scaler(row.scale)(1)), int(scaler(row.offset)(1))
+        return lambda raw: str(raw * times + plus)
+    value = scaler(row.scale, row.offset)
+    return plain_formatter(row) if row.per_cpu else lambda raw: exact(value(raw))
+
+
 def exact(value: float) -> str:
     """The shortest text that gives `value` back, with at least two decimals and no exponent."""
     text = repr(value)
@@ -88,11 +99,12 @@ def readable(value: float, unit: str) -> tuple[str, str]:
         while 0 < abs(value) < 1 and step < len(_SMALL_SECONDS) - 1:
             value, step = value * 1000, step + 1
         unit = _SMALL_SECONDS[step]
-    if value == int(value) or abs(value) >= 1000:
+    size = abs(value)
+    if size >= 1000 or not size % 1:
         return f"{value:.0f}", unit
-    if abs(value) < 0.1:
+    if size < 0.1:
         return precise(float(f"{value:.3g}")), unit
-    return f"{value:.{1 if abs(value) >= 100 or (step and abs(value) >= 10) else 2}f}", unit
+    return f"{value:.1f}" if size >= (10 if step else 100) else f"{value:.2f}", unit
 
 
 def set_bits(raw: float, names: Sequence[str]) -> list[str]:

@@ -11,6 +11,7 @@ from pmuctl._api.readings import Missing
 from pmuctl._derive.sheet import Sheet
 from pmuctl._render import numbers
 from pmuctl._render.style import COUNTED_PLACES, Footer, Printer, Style, metric_unit
+from pmuctl._render.template import Form
 from pmuctl._render.text import csv_field
 
 if TYPE_CHECKING:
@@ -43,26 +44,29 @@ class CsvPrinter(Printer):
         stamp = f"summary{self.style.separator}" if self.style.summary_column else ""
         return self._lines(stamp, tick, outcomes)
 
+    def form(self, number: int) -> Form | None:
+        if number in self.beside:
+            return None
+        before, after, _ = self._parts[number]
+        end = self.style.separator.join(("", "100.00", "", "\n"))
+        return Form(before, numbers.integer_formatter(self.rows[number]), after, end)
+
+    def event_line(self, stamp: str, tick: Tick, outcomes: Sequence[Outcome], number: int) -> str:
+        separator, raw = self.style.separator, tick.raws[number]
+        assert raw is not None
+        before, after, to_text = self._parts[number]
+        value = numbers.placeholder(raw) if isinstance(raw, Missing) else to_text(raw)
+        if self.style.repeats:
+            after += f"{tick.errors[number] if tick.errors else 0:.2%}{separator}"
+        running = tick.running[number]
+        times = f"{running}{separator}{numbers.share(tick.enabled[number], running)}{separator}"
+        special = number in self.beside or (self.style.intervals and number in tick.ranges)
+        figure = self._beside(number, tick, outcomes) if special else separator
+        return f"{stamp}{before}{value}{after}{times}{figure}\n"
+
     def _lines(self, stamp: str, tick: Tick, outcomes: Sequence[Outcome]) -> str:
-        separator, repeats, parts = self.style.separator, self.style.repeats, self._parts
-        raws, enabled, running = tick.raws, tick.enabled, tick.running
-        special = self.beside.keys() | tick.ranges.keys() if self.style.intervals else self.beside
-        lines = []
-        times, times_of = "", (-1, -1)
-        for number in self.visible(tick):
-            raw = raws[number]
-            if raw is None:
-                continue
-            before, after, to_text = parts[number]
-            value = numbers.placeholder(raw) if isinstance(raw, Missing) else to_text(raw)
-            if repeats:
-                after += f"{tick.errors[number] if tick.errors else 0:.2%}{separator}"
-            # Neighbours were mostly read together, and then share their times.
-            if running[number] != times_of[1] or enabled[number] != times_of[0]:
-                times_of = enabled[number], running[number]
-                times = f"{times_of[1]}{separator}{numbers.share(*times_of)}{separator}"
-            figure = self._beside(number, tick, outcomes) if number in special else separator
-            lines.append(f"{stamp}{before}{value}{after}{times}{figure}\n")
+        separator, repeats = self.style.separator, self.style.repeats
+        lines = [self.event_lines(stamp, tick, outcomes)]
         for own, outcome in self.own_rows(outcomes):
             before, after = self._around(own.row)
             value = _number(outcome) or numbers.placeholder(outcome.value)  # type: ignore[arg-type]

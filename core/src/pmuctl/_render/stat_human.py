@@ -14,6 +14,7 @@ from pmuctl._api.readings import Missing
 from pmuctl._derive.sheet import Sheet
 from pmuctl._render import numbers
 from pmuctl._render.style import COUNTED_PLACES, Footer, Printer, Style
+from pmuctl._render.template import Form
 from pmuctl._render.text import printable
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 _TICKS_PER_HEADING = 25
 _PLACE_WIDTHS = {"cpu": 7, "socket": 6, "node": 6, "die": 12, "core": 18, "thread": 24}
 _WIDEST_NAME = 56
+#: So many bytes are also shown with a prefix.
+_READABLE_FROM = 10_000
 
 
 def place_column(row: Row, style: Style) -> str:
@@ -75,6 +78,8 @@ def _locale_marks() -> tuple[str, str]:
 
 
 class HumanPrinter(Printer):
+    shows_times = False
+
     def __init__(self, sheet: Sheet, style: Style) -> None:
         super().__init__(sheet, style)
         self._to_text = [numbers.plain_formatter(row) for row in self.rows]
@@ -97,21 +102,51 @@ class HumanPrinter(Printer):
         return framed(self._lines("", tick, outcomes), footer, self.style)
 
     def _lines(self, stamp: str, tick: Tick, outcomes: Sequence[Outcome]) -> str:
-        lines = [
-            self._event_line(number, tick, outcomes)
-            for number in self.visible(tick)
-            if tick.raws[number] is not None
-        ]
-        lines += [self._figure_line(*own) for own in self.own_rows(outcomes)]
-        return "".join(f"{stamp}{line}".rstrip() + "\n" for line in lines)
+        figures = (self._figure_line(*own).rstrip() for own in self.own_rows(outcomes))
+        return self.event_lines(stamp, tick, outcomes) + "".join(f"{stamp}{f}\n" for f in figures)
 
-    def _grouped(self, text: str, row: Row) -> str:
+    def event_line(self, stamp: str, tick: Tick, outcomes: Sequence[Outcome], number: int) -> str:
+        return f"{stamp}{self._event_line(number, tick, outcomes)}".rstrip() + "\n"
+
+    def form(self, number: int) -> Form | None:
+        row = self.rows[number]
+        if number in self.beside or row.bit_names:
+            return None
+        to_text, thousands, point = (
+            numbers.integer_formatter(row),
+            self._separator(row),
+            self._point,
+        )
+        limits, scale, grouped = _limits(row, None), row.scale, numbers.grouped
+        # No text of a row's own holds a NUL: it is not printable.
+        before, _, after = self._line(row, "\0" * 18, row.unit, limits).partition("\0" * 18)
+        named = self._line(row, "\0" * 18, row.unit, [""]).partition("\0" * 18)[2]
+        after, rest = after.rstrip(), printable("".join(f"; {each}" for each in limits)).rstrip()
+
+        def value(raw: int) -> str:
+            return grouped(to_text(raw), thousands, point).rjust(18)
+
+        def with_size(raw: int) -> str:
+            text = grouped(to_text(raw), thousands, point).rjust(18)
+            if abs(raw * scale) < _READABLE_FROM:
+                return text + after
+            size, unit = numbers.readable(raw * scale, "B")
+            return f"{text}{named}{size} {unit}{rest}"
+
+        if row.unit == "B":
+            return Form(before, with_size, "", "\n")
+        if (thousands, point) == ("", "."):
+            return Form(before, lambda raw: to_text(raw).rjust(18), after, "\n")
+        return Form(before, value, after, "\n")
+
+    def _separator(self, row: Row) -> str:
         # Scripts read perf's rows, so those follow the locale alone. Byte counts run long.
         wanted = self.style.big_numbers
         forced = "," if wanted or (row.unit == "B" and self._point == ".") else ""
-        return numbers.grouped(
-            text, "" if wanted is False else self._thousands or forced, self._point
-        )
+        return "" if wanted is False else self._thousands or forced
+
+    def _grouped(self, text: str, row: Row) -> str:
+        return numbers.grouped(text, self._separator(row), self._point)
 
     def _line(self, row: Row, value: str, unit: str, remarks: list[str]) -> str:
         unit = shown_unit(unit, unicode=self.style.unicode)
@@ -140,7 +175,7 @@ class HumanPrinter(Printer):
         if isinstance(raw, Missing):
             return self._line(row, numbers.placeholder(raw), row.unit, remarks)
 
-        if row.unit == "B" and abs(raw * row.scale) >= 10_000:
+        if row.unit == "B" and abs(raw * row.scale) >= _READABLE_FROM:
             remarks.append(" ".join(numbers.readable(raw * row.scale, "B")))
         remarks += numbers.set_bits(raw, row.bit_names)
         remarks += _limits(row, tick.partial.get(number))

@@ -12,6 +12,7 @@ from pmuctl._api.readings import Missing
 from pmuctl._derive.sheet import Sheet
 from pmuctl._render import numbers
 from pmuctl._render.style import COUNTED_PLACES, Footer, Printer, Style, metric_unit, reason_of
+from pmuctl._render.template import Form
 from pmuctl._render.text import to_json
 
 if TYPE_CHECKING:
@@ -50,33 +51,39 @@ class JsonPrinter(Printer):
     def total(self, tick: Tick, outcomes: Sequence[Outcome], footer: Footer) -> str:
         return self._lines("{", tick, outcomes)
 
+    def form(self, number: int) -> Form | None:
+        row = self.rows[number]
+        if number in self.beside or row.bit_names:
+            return None
+        before, after, owner, to_text = self._parts[number]
+        end = f', "pcnt-running" : 100.00{owner}{to_json(row.caveat)}}}\n'
+        return Form(before, to_text, f'{after}, "event-runtime" : ', end)
+
+    def event_line(self, stamp: str, tick: Tick, outcomes: Sequence[Outcome], number: int) -> str:
+        raw, row = tick.raws[number], self.rows[number]
+        assert raw is not None
+        before, after, owner, to_text = self._parts[number]
+        value = numbers.placeholder(raw) if isinstance(raw, Missing) else to_text(raw)
+        if self.style.repeats:
+            after += f', "variance" : {100 * tick.errors[number] if tick.errors else 0:.2f}'
+        reason = reason_of(raw, tick.partial.get(number), row)
+        figure_keys = more = ""
+        if number in self.beside:
+            figure, outcome = self.figures[self.beside[number]], outcomes[self.beside[number]]
+            figure_keys, more = _figure_keys(figure, outcome), _source_key(figure)
+            if reason is None and (why := reason_of(outcome.value, outcome.partial, figure.row)):
+                reason = f"{figure.formula.name}: {why}"
+        if row.kind == "gauge":
+            more += self._gauge_keys(number, tick)
+        running = tick.running[number]
+        return (
+            f'{stamp}{before}{value}{after}, "event-runtime" : {running}, "pcnt-running" : '
+            f"{numbers.share(tick.enabled[number], running)}{figure_keys}{owner}"
+            f"{'null' if reason is None else to_json(reason)}{more}}}\n"
+        )
+
     def _lines(self, opening: str, tick: Tick, outcomes: Sequence[Outcome]) -> str:
-        lines = []
-        for number in self.visible(tick):
-            raw, row = tick.raws[number], self.rows[number]
-            if raw is None:
-                continue
-            before, after, owner, to_text = self._parts[number]
-            value = numbers.placeholder(raw) if isinstance(raw, Missing) else to_text(raw)
-            if self.style.repeats:
-                after += f', "variance" : {100 * tick.errors[number] if tick.errors else 0:.2f}'
-            reason = reason_of(raw, tick.partial.get(number), row)
-            figure_keys = more = ""
-            if number in self.beside:
-                figure, outcome = self.figures[self.beside[number]], outcomes[self.beside[number]]
-                figure_keys, more = _figure_keys(figure, outcome), _source_key(figure)
-                if reason is None and (
-                    why := reason_of(outcome.value, outcome.partial, figure.row)
-                ):
-                    reason = f"{figure.formula.name}: {why}"
-            if row.kind == "gauge":
-                more += self._gauge_keys(number, tick)
-            running = tick.running[number]
-            lines.append(
-                f'{opening}{before}{value}{after}, "event-runtime" : {running}, "pcnt-running" : '
-                f"{numbers.share(tick.enabled[number], running)}{figure_keys}{owner}"
-                f"{'null' if reason is None else to_json(reason)}{more}}}\n"
-            )
+        lines = [self.event_lines(opening, tick, outcomes)]
         for figure, outcome in self.own_rows(outcomes):
             before, after, owner = self._around(figure.row)
             result = outcome.value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,6 +10,7 @@ from pmuctl._account.rows import Aggregation, Row
 from pmuctl._account.tick import CAUGHT_UP, IDLE, Tick
 from pmuctl._api.readings import Missing
 from pmuctl._derive.sheet import Sheet
+from pmuctl._render.template import Form, Template
 
 if TYPE_CHECKING:
     from pmuctl._derive.figures import Figure, Outcome
@@ -47,6 +49,8 @@ class Footer(NamedTuple):
 class Printer:
     """Works the formats of a sheet's rows out once, and then renders its ticks."""
 
+    shows_times = True
+
     def __init__(self, sheet: Sheet, style: Style) -> None:
         self.style = style
         self.rows = sheet.rows
@@ -61,10 +65,24 @@ class Printer:
     def total(self, tick: Tick, outcomes: Sequence[Outcome], footer: Footer) -> str:
         raise NotImplementedError
 
-    def visible(self, tick: Tick) -> list[int]:
-        if not self.style.hide_zero:
-            return self._visible
-        return [number for number in self._visible if tick.raws[number] not in (0, IDLE)]
+    def event_line(self, stamp: str, tick: Tick, outcomes: Sequence[Outcome], number: int) -> str:
+        raise NotImplementedError
+
+    def form(self, number: int) -> Form | None:
+        """The shape that `event_line` has for the row at every ordinary tick, if it has one."""
+        return None
+
+    def event_lines(self, stamp: str, tick: Tick, outcomes: Sequence[Outcome]) -> str:
+        style = self.style
+        line = functools.partial(self.event_line, stamp, tick, outcomes)
+        if style.intervals and tick.is_ordinary and not (style.hide_zero or style.repeats):
+            return self._template.fill(stamp, tick, line)
+        left_out = (None, 0, IDLE) if style.hide_zero else (None,)
+        return "".join(line(row) for row in self._visible if tick.raws[row] not in left_out)
+
+    @functools.cached_property
+    def _template(self) -> Template:
+        return Template({row: self.form(row) for row in self._visible}, timed=self.shows_times)
 
     def own_rows(self, outcomes: Sequence[Outcome]) -> Iterator[tuple[Figure, Outcome]]:
         """The figures that are rows of their own and are due at this tick."""

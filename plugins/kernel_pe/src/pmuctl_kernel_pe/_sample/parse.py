@@ -15,10 +15,11 @@ TRAILER_TYPE = _TID | _TIME | _STREAM_ID
 SAMPLE_TYPE = TRAILER_TYPE | _IP | _READ
 READ_FORMAT = 2 | 8
 
-_LOST, _COMM, _EXIT, _THROTTLE, _FORK, _SAMPLE, _LOST_SAMPLES = 2, 3, 4, 5, 7, 9, 13
+_LOST, _COMM, _EXIT, _THROTTLE, _UNTHROTTLE, _FORK = 2, 3, 4, 5, 6, 7
+_SAMPLE, _LOST_SAMPLES = 9, 13
 
 _HEADER = struct.Struct("=IxxH")  # type, size
-_TRAILER = struct.Struct("=8xQ8x")  # time
+_TRAILER = struct.Struct("=8xQQ")  # time, stream
 _SAMPLE_START = "=8xQiiQQQ8x"  # ip, pid, tid, time, stream, number of values
 _BEFORE_VALUES = struct.calcsize(_SAMPLE_START)
 _TASK = struct.Struct("=i4xii")  # pid, tid, the parent's tid
@@ -50,6 +51,11 @@ class Paused(NamedTuple):
     cpu: int
 
 
+class Resumed(NamedTuple):
+    time_ns: int
+    stream: int
+
+
 class Forked(NamedTuple):
     time_ns: int
     pid: int
@@ -70,7 +76,7 @@ class Exited(NamedTuple):
     tid: int
 
 
-Parsed: TypeAlias = Snapshot | Dropped | Paused | Forked | Named | Exited
+Parsed: TypeAlias = Snapshot | Dropped | Paused | Resumed | Forked | Named | Exited
 
 
 class MalformedRecord(NotCountedError):
@@ -114,14 +120,16 @@ def _sample_layout(size: int) -> struct.Struct:
 
 
 def _parse_other(kind: int, data: bytes, cpu: int) -> Parsed | None:
-    if kind not in (_LOST, _LOST_SAMPLES, _THROTTLE, _FORK, _EXIT, _COMM):
+    if kind not in (_LOST, _LOST_SAMPLES, _THROTTLE, _UNTHROTTLE, _FORK, _EXIT, _COMM):
         return None
     body = data[: -_TRAILER.size]
-    (time_ns,) = _TRAILER.unpack(data[-_TRAILER.size :])
+    time_ns, stream = _TRAILER.unpack(data[-_TRAILER.size :])
     if kind in _LOST_COUNT:
         return Dropped(time_ns, cpu, *_LOST_COUNT[kind].unpack_from(body))
     if kind == _THROTTLE:
         return Paused(time_ns, cpu)
+    if kind == _UNTHROTTLE:
+        return Resumed(time_ns, stream)
     if kind == _COMM:
         pid, tid = _IDS.unpack_from(body)
         comm = body[_IDS.size :].partition(b"\0")[0]

@@ -22,6 +22,7 @@ from pmuctl import (
     Target,
     read_text,
 )
+from pmuctl_kernel_pe._generic import SOFTWARE
 from pmuctl_kernel_pe._sample import tasks
 from pmuctl_kernel_pe._sample.opening import Opening
 from pmuctl_kernel_pe._sample.parse import Forked, Parsed, parse
@@ -42,6 +43,7 @@ _LOOK_NS = 2 * _MS
 _DEVICE_PATIENCE_NS = 20 * _MS
 _SWEEP_NS = 2000 * _MS
 _FULL_SHARE = 0.98
+_TASK_CLOCK = SOFTWARE, 1
 _TIME = attrgetter("time_ns")
 
 _FOLLOWING = (
@@ -121,6 +123,7 @@ class Sampler:
             opening.names_by_cpu(),
             whole_cpus=bool(target.cpus),
             name_of=name_of,
+            task_clocks=[e.label for e in request.recorded if (e.type, e.config) == _TASK_CLOCK],
         )
         self._pending: list[Parsed | DeviceReading] = []
         self._stopped = False

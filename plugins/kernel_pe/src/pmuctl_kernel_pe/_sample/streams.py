@@ -16,7 +16,14 @@ _MOST_RETIRED = 4096
 
 
 class Streams:
-    def __init__(self, names: Iterable[str], names_by_cpu: Mapping[int, Sequence[str]]) -> None:
+    def __init__(
+        self,
+        names: Iterable[str],
+        names_by_cpu: Mapping[int, Sequence[str]],
+        task_clocks: Iterable[str] = (),
+    ) -> None:
+        self._no_clocks: dict[str, None] = dict.fromkeys(task_clocks)
+        self._resumed: set[int] = set()
         self._blank: dict[str, int | None] = dict.fromkeys(names)
         self._names_by_cpu = names_by_cpu
         self._live: dict[int, tuple[int, ...]] = {}
@@ -32,11 +39,19 @@ class Streams:
         values = self._blank.copy()
         changes = counts if last is None else map(sub, counts, last)
         values.update(zip(self._names_by_cpu[snapshot.cpu], changes, strict=False))
+        if stream in self._resumed:
+            self._resumed.remove(stream)
+            values.update(self._no_clocks)
         return values
+
+    def note_resumed(self, stream: int) -> None:
+        """After throttling, the kernel restarts task-clock from a stale time, and counts twice."""
+        self._resumed.add(stream)
 
     def retire(self, streams: Iterable[int]) -> None:
         """Lets go of the streams of a thread that has ended."""
         for stream in streams:
+            self._resumed.discard(stream)
             if stream in self._live:
                 self._retired[stream] = self._live.pop(stream)
         while len(self._retired) > _MOST_RETIRED:

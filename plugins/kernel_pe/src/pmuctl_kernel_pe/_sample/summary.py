@@ -16,6 +16,7 @@ from pmuctl_kernel_pe._sample.parse import (
     Named,
     Parsed,
     Paused,
+    Resumed,
     Snapshot,
 )
 from pmuctl_kernel_pe._sample.records import (
@@ -61,9 +62,10 @@ class Summariser:
         *,
         whole_cpus: bool,
         name_of: Callable[[int], str],
+        task_clocks: Iterable[str] = (),
     ) -> None:
         self._names = names
-        self._streams = Streams(names, names_by_cpu)
+        self._streams = Streams(names, names_by_cpu, task_clocks)
         self._whole_cpus = whole_cpus
         self._name_of = name_of
         self._threads: dict[int, _Thread] = {}
@@ -105,6 +107,8 @@ class Summariser:
         elif isinstance(record, Paused):
             self._throttled += 1
             self._out.append(Throttled(*record))
+        elif isinstance(record, Resumed):
+            self._streams.note_resumed(record.stream)
         elif isinstance(record, Forked):
             parent = self._threads.get(record.parent)
             comm = parent.comm if parent else self._name_of(record.parent)

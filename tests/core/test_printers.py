@@ -1,0 +1,52 @@
+"""The quick way to print an ordinary tick gives what the general rules give."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pmuctl._account.rows import Row
+from pmuctl._account.tick import Tick
+from pmuctl._cli.stat.reporter import make_printer
+from pmuctl._derive.sheet import Sheet
+from pmuctl._render.style import Style
+
+texts = st.text(max_size=5)
+rows = st.builds(
+    Row,
+    name=texts,
+    event=texts,
+    pmu=texts,
+    plugin=texts,
+    labels=st.just({}),
+    unit=st.sampled_from(["", "B", "'C", "a,\n"]),
+    scale=st.sampled_from([1, 1.0, 512, 512e3, 1e23, 0.001, 1e-6, 2**-32]),
+    offset=st.sampled_from([0, -273, -273.15]),
+    kind=st.sampled_from(["counter", "gauge"]),
+    scope=st.sampled_from(["device", "each"]),
+    bit_names=st.sampled_from([(), ("hot", "worn")]),
+    caveat=st.none() | texts,
+    hidden=st.booleans(),
+    place=texts,
+    cgroup=texts,
+)
+styles = st.builds(
+    Style,
+    form=st.sampled_from(["human", "csv", "json"]),
+    separator=st.sampled_from([",", "%s"]),
+    aggregation=st.sampled_from(["global", "cpu", "core"]),
+    intervals=st.just(True),
+    hide_zero=st.just(False),
+    metric_only=st.just(False),
+    cgroups=st.booleans(),
+    big_numbers=st.none() | st.booleans(),
+    unicode=st.booleans(),
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.lists(st.tuples(rows, st.integers(-(2**128), 2**128), st.integers(1, 3))), styles)
+def test_templates_follow_the_rules(columns, style):
+    shown, raws, times = ([column[at] for column in columns] for at in range(3))
+    printer, tick = make_printer(Sheet(shown), style), Tick(5, 5, raws, times, times, {})
+    assert tick.is_ordinary
+    lines = (printer.event_line("t ", tick, [], n) for n, row in enumerate(shown) if not row.hidden)
+    assert printer.event_lines("t ", tick, []) == "".join(lines)
