@@ -17,11 +17,11 @@ for _ in range(int(sys.argv[1]) - 1):
 print(flush=True)
 sys.stdin.read()
 """
-#: The nvme plugin, on drives that answer every command with zeros.
-ZERO_DRIVES = """
+#: The nvme plugin, on drives that answer every command at once, with their serial and a few ones.
+FAKE_DRIVES = """
 from pmuctl._cli.main import run
 from pmuctl_nvme import _admin
-_admin.fcntl.ioctl = lambda *arguments: 0
+_admin.Channel.send = lambda _, command: b"\\1\\1\\1\\1SERIAL".ljust(command.length, b"\\0")
 run()
 """
 PLUGIN = "raise SystemExit('an unused plugin was imported')"
@@ -36,10 +36,11 @@ def drives(folder: Path, count: int) -> float:
     (folder / "dev").mkdir()
     for number in range(count):
         (files := folder / f"sys/class/nvme/nvme{number}").mkdir(parents=True)
-        (files / "serial").write_text(f"SERIAL{number}\n")
+        (files / "serial").write_text("SERIAL\n")
+        (files / "cntlid").write_text(f"{number}\n")
         (folder / f"dev/nvme{number}").touch()
     events = "smart_data_units_written,smart_host_write_commands,smart_media_errors"
-    command = [sys.executable, "-c", ZERO_DRIVES, "stat", "--root", folder, *TICKS, "-e", events]
+    command = [sys.executable, "-c", FAKE_DRIVES, "stat", "--root", folder, *TICKS, "-e", events]
     return cost([*command, "--assert", "smart_media_errors == 0"]).cpu_seconds
 
 

@@ -12,11 +12,11 @@ from collections.abc import Callable
 from pmuctl._cli.output import UNICODE, say, show
 from pmuctl._cli.replaying import Replay
 from pmuctl._cli.stat.reporter import ASSERTION_FAILED
+from pmuctl._record import compare_text
 from pmuctl._record.compare import Side, compare
 from pmuctl._record.limits import Limit, breaches
 from pmuctl._record.reader import Recording
 from pmuctl._record.replay import RunEnd, RunStart
-from pmuctl._render import comparison
 from pmuctl._render.text import to_json
 from pmuctl._resolve.catalog import Catalog
 
@@ -54,9 +54,9 @@ def run(options: argparse.Namespace, catalog: Catalog) -> int:
     before, after = _load(options.before, options), _load(options.after, options)
     changes = compare(before, after)
     if options.json:
-        show("".join(to_json(comparison.as_record(change)) + "\n" for change in changes))
+        show("".join(to_json(compare_text.as_record(change)) + "\n" for change in changes))
     else:
-        show(comparison.as_text(changes, before, after, unicode=UNICODE))
+        show(compare_text.as_text(changes, before, after, unicode=UNICODE))
     failures = [
         text for limit in options.limits for text in breaches(limit, changes, before, after)
     ]

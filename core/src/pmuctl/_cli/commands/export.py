@@ -15,7 +15,7 @@ from pmuctl._cli.export.address import Address, address
 from pmuctl._cli.extras import require_extra
 from pmuctl._cli.output import OutputError, say, show
 from pmuctl._cli.signals import Interrupts
-from pmuctl._live.options import add_selection, open_watch
+from pmuctl._cli.watching import add_selection, open_watch
 from pmuctl._live.readings import Snapshot
 from pmuctl._live.selection import Selection
 from pmuctl._render.notes import Notes, Trouble
@@ -81,7 +81,7 @@ class _Exporter:
         self.watch.close()
 
     def page(self, interval: float = 0) -> bytes:
-        from pmuctl._render.exposition import exposition
+        from pmuctl._cli.export.exposition import exposition
 
         snapshot = self.watch.read(interval)
         self.has_values = snapshot.has_values

@@ -135,7 +135,7 @@ def _write_page(
     charts: Collector,
     notices: list[str],
 ) -> None:
-    from pmuctl._render.page import page
+    from pmuctl._record.page import page
 
     totals = [end.total for end in ends]
     total = mean_of_runs(start.sheet.rows, totals) if totals[1:] else totals[0]

@@ -15,14 +15,14 @@ from pmuctl._cli.arguments import UsageError, duration
 from pmuctl._cli.extras import require_extra
 from pmuctl._cli.output import STDOUT, UNICODE
 from pmuctl._cli.signals import Interrupts
-from pmuctl._live.options import add_selection, open_watch
+from pmuctl._cli.watching import add_selection, open_watch
 from pmuctl._live.selection import Headlines
 from pmuctl._live.watch import Watch
 from pmuctl._resolve.catalog import Catalog
 
 if TYPE_CHECKING:
-    from pmuctl._live.terminal import Terminal
-    from pmuctl._render.dashboard import Dashboard
+    from pmuctl._cli.top.dashboard import Dashboard
+    from pmuctl._cli.top.terminal import Terminal
 
 #: The seconds for which a device that has gone keeps its line and its history.
 _LINGER = 30.0
@@ -60,8 +60,8 @@ def run(options: argparse.Namespace, catalog: Catalog) -> int:
     if os.environ.get("TERM") == "dumb":
         raise UsageError("top cannot draw on a terminal of the type 'dumb'", instead)
     require_extra("top")
-    from pmuctl._live.terminal import Terminal
-    from pmuctl._render.dashboard import Dashboard
+    from pmuctl._cli.top.dashboard import Dashboard
+    from pmuctl._cli.top.terminal import Terminal
 
     dashboard = Dashboard(f" pmuctl top, every {options.interval:g} s", unicode=UNICODE)
     with (

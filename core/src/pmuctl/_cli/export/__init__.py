@@ -1,1 +1,1 @@
-"""The two ways in which `pmuctl export` hands its page over."""
+"""How `pmuctl export` writes its page, and the two ways in which it hands it over."""

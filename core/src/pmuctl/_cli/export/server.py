@@ -17,8 +17,8 @@ from typing import Any
 
 from pmuctl._cli.arguments import UsageError
 from pmuctl._cli.export.address import Address
+from pmuctl._cli.export.exposition import CONTENT_TYPE
 from pmuctl._cli.export.pages import Pages
-from pmuctl._render.exposition import CONTENT_TYPE
 
 #: Past this many connections, each new one ends an old one.
 MOST_CLIENTS = 128

@@ -9,10 +9,10 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from pmuctl._api.readings import Missing
+from pmuctl._cli.top.history import LONGEST, History, figure_of
 from pmuctl._live.readings import Device, Reading, Snapshot
 from pmuctl._live.units import base_unit, converted
 from pmuctl._render import numbers
-from pmuctl._render.dashboard_history import LONGEST, History, figure_of
 from pmuctl._render.stat_human import shown_unit
 from pmuctl._render.text import printable, some_of
 
