@@ -2,9 +2,13 @@
 
 import statistics
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from pathlib import Path
 
+from pmuctl import Catalog, Target
+from pmuctl._read.meter import Meter
 from tools import PMUCTL, Row, cost, perf, sensor_events, sensor_tree, software_events
 
 
@@ -25,6 +29,20 @@ def per_tick(
     return (cpu_seconds(ticks + 10) - cpu_seconds(10)) / ticks * 1e6
 
 
+def floor(ticks: int) -> float:
+    """A loop that only sleeps, reads the same groups and writes as much, in microseconds."""
+    with Catalog() as catalog, tempfile.TemporaryFile(buffering=0) as output:
+        target = Target(cpus=catalog.host.online_cpus())
+        with closing(Meter(catalog, catalog.resolve(software_events(100)), target)) as meter:
+            reads, started = [source.batch._read for source in meter.sources], time.process_time()
+            for _ in range(ticks):
+                time.sleep(0.01)
+                for read in reads:
+                    read()
+                output.write(bytes(4500))
+            return (time.process_time() - started) / ticks * 1e6
+
+
 def run(quick: bool) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         for what, events, env, target in (
@@ -43,3 +61,7 @@ def run(quick: bool) -> Iterator[Row]:
                 ours / peer,
                 target,
             )
+            if not env:
+                bare = statistics.median(floor(500) for _ in rounds)
+                work = "The same, with no arithmetic and no formatting"
+                yield work, f"{bare:.0f} µs", f"perf {peer:.0f} µs", bare / peer, None

@@ -117,11 +117,11 @@ class Ledger:
             return False
         additions = []
         for group, last, rows in zip(groups, self._steady, self._steady_rows, strict=False):
-            if len(group[0]) != len(last[0]) or not _is_sound(group):
+            if len(group[0]) != len(last[0]) or (self._gauges and not _is_sound(group)):
                 return False
             if not self._gauges:
-                changes, time = list(map(sub, group[0], last[0])), group[1] - last[1]
-                if time <= 0 or time != group[2] - last[2] or min(changes) < 0:
+                changes, time = _rises(group[0], last[0]), group[1] - last[1]
+                if changes is None or time <= 0 or time != group[2] - last[2]:
                     return False
                 additions.append((rows, changes, time))
         for addition in additions:
@@ -221,6 +221,16 @@ def _is_sound(group: _Group) -> bool:
     """Whether it holds only plain integers of a sane size."""
     values = group[0]
     return set(map(type, values)) == {int} and -_TOO_LARGE < min(values) <= max(values) < _TOO_LARGE
+
+
+def _rises(values: Sequence[Any], last: Sequence[int]) -> list[int] | None:
+    """The changes, if all are integers of a sane size and none is negative."""
+    try:
+        changes = list(map(sub, values, last))
+        total = sum(changes)
+    except Exception:  # Missing, or whatever else a plugin gave
+        return None
+    return changes if type(total) is int and total < _TOO_LARGE and min(changes) >= 0 else None
 
 
 def _places(opening: Opening, groups: list[_Group]) -> list[list[int]]:

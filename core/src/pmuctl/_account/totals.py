@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import add
+from typing import Any
 
 from pmuctl._account.rows import Row
 from pmuctl._account.tick import CAUGHT_UP, DISABLED, IDLE, Raw, Tick
 from pmuctl._api.readings import Missing
+
+#: So many ordinary ticks are added at once, column by column, which is several times quicker.
+_MOST_PENDING = 32
 
 
 class Totals:
@@ -25,33 +29,49 @@ class Totals:
         #: The rows with a gap that a later reading may still make up for, and those past that.
         self._gaps: dict[int, Missing] = {}
         self._lost: dict[int, Missing] = {}
+        self._pending: list[Tick] = []
 
     def add(self, tick: Tick) -> None:
         self._time_ns = tick.time_ns
         if not tick.duration_ns:
             return  # counting was disabled throughout
         self._duration_ns += tick.duration_ns
+        if not self._gaps and tick.is_ordinary:
+            self._pending.append(tick)
+            if len(self._pending) == _MOST_PENDING:
+                self._add_pending()
+            return
+        self._add_pending()
         self._enabled = list(map(add, self._enabled, tick.enabled))
         self._running = list(map(add, self._running, tick.running))
-        if self._gaps or tick.partial or 0 in tick.running:
-            self._add_with_gaps(tick)
-        else:
-            self._raws = list(map(add, self._raws, tick.raws))
+        self._add_with_gaps(tick)
         for row in self._gauges:
-            if (level := tick.raws[row]) is None:
-                continue
-            self._levels[row] = level
-            if isinstance(level, Missing):
-                continue
-            if (seen := self._ranges.get(row)) is None:
-                self._ranges[row] = [level, level, level, 1]
-                continue
-            if level < seen[0]:
-                seen[0] = level
-            elif level > seen[2]:
-                seen[2] = level
-            seen[1] += level
-            seen[3] += 1
+            if isinstance(level := tick.raws[row], Missing):
+                self._levels[row] = level
+            elif level is not None:
+                self._add_levels(row, (level,))
+
+    def _add_pending(self) -> None:
+        ticks, self._pending = self._pending, []
+        if not ticks:
+            return
+        columns: list[Any] = list(zip(*[tick.raws for tick in ticks], strict=True))
+        times = list(map(sum, zip(*[tick.running for tick in ticks], strict=True)))
+        self._raws = list(map(sum, columns, self._raws))
+        self._enabled = list(map(add, self._enabled, times))
+        self._running = list(map(add, self._running, times))
+        for row in self._gauges:
+            self._add_levels(row, columns[row])
+
+    def _add_levels(self, row: int, levels: Sequence[float]) -> None:
+        self._levels[row] = levels[-1]
+        least, total, greatest, readings = self._ranges.get(row) or (levels[0], 0, levels[0], 0)
+        self._ranges[row] = [
+            min(least, *levels),
+            sum(levels, total),
+            max(greatest, *levels),
+            readings + len(levels),
+        ]
 
     def _add_with_gaps(self, tick: Tick) -> None:
         for row, raw in enumerate(tick.raws):
@@ -70,6 +90,7 @@ class Totals:
                 self._gaps[row] = why
 
     def total(self) -> Tick:
+        self._add_pending()
         raws: list[Raw] = list(self._raws)
         partial = self._gaps | self._lost
         for row, running in enumerate(self._running):

@@ -56,8 +56,6 @@ class Batch:
         #: Whether to keep looking for the device.
         self.lost = False
         self.thread_ended = False
-        #: When the latest read began.
-        self.started_ns = 0
         self._catalog = catalog
         self._clock = catalog.host.clock
         self._registry = catalog._registry
@@ -107,7 +105,6 @@ class Batch:
 
     def read(self) -> None:
         """Puts one snapshot in the inbox."""
-        self.started_ns = self._clock()
         if self.lost:
             self._reopen()
         opening = self.opening

@@ -29,9 +29,9 @@ def is_glob(text: str) -> bool:
 
 def _could_match(glob: str, name: str) -> bool:
     """Whether `name`, which may itself be a glob, could mean something that `glob` covers."""
-    if not is_glob(name):
-        return fnmatchcase(name, glob)
     ours, theirs = _WILDCARD.split(glob)[0], _WILDCARD.split(name)[0]
+    if not is_glob(name):  # the prefix spares most globs their compilation
+        return name.startswith(ours) and fnmatchcase(name, glob)
     return ours.startswith(theirs) or (is_glob(glob) and theirs.startswith(ours))
 
 

@@ -16,7 +16,7 @@ from pmuctl._api.readings import Missing
 from pmuctl._api.target import Target
 from pmuctl._open.batch import Batch, Snapshot
 from pmuctl._open.plan import plan_batches
-from pmuctl._plugins.workers import Lane
+from pmuctl._plugins.workers import Job, Lane
 from pmuctl._resolve.catalog import Catalog
 
 _THREAD_GAUGE = Missing("a gauge cannot be summed over threads", "use --per-thread")
@@ -44,6 +44,19 @@ class _Source:
         self.read_ns = 0
 
 
+def _jobs(batches: Iterable[Batch], method: Callable[[Batch], Callable[[], None]]) -> list[Job]:
+    """Calls of a method of the batches that may block, for other threads: a PMU's in turn."""
+    calls: dict[Lane, list[Batch]] = {}
+    for batch in batches:
+        if batch.may_block:
+            calls.setdefault(batch.lane, []).append(batch)
+
+    def in_turn(turns: list[Batch]) -> Callable[[], object]:
+        return method(turns[0]) if len(turns) == 1 else lambda: [method(b)() for b in turns]
+
+    return [(lane, in_turn(turns)) for lane, turns in calls.items()]
+
+
 class Meter:
     """The path that every command and the library take from resolved events to counts."""
 
@@ -64,7 +77,7 @@ class Meter:
         self._timeout = catalog.read_timeout
         self._batches, left_out = plan_batches(catalog, events, target)
         try:
-            self._call(self._batches, lambda batch: batch.open, None)
+            self._call(_jobs(self._batches, lambda batch: batch.open), None)
             for batch in self._batches:
                 if not batch.may_block:
                     batch.open()
@@ -77,7 +90,7 @@ class Meter:
         )
         self.sources = [_Source(b, rows, scale) for b, rows in zip(live, batch_rows, strict=True)]
         self.polled = [source for source in self.sources if source.poll_ns]
-        self._any_slow = any(batch.may_block for batch in live)
+        self._slow_reads = _jobs(live, lambda batch: batch.read)
         self._baselined = [source for source in self.sources if source.has_counters]
         #: The rows that can never have a number.
         self.hopeless = self._find_hopeless(left_out, batch_rows)
@@ -109,24 +122,9 @@ class Meter:
             if row in reasons or row not in hopeful
         }
 
-    def _call(
-        self,
-        batches: Iterable[Batch],
-        method: Callable[[Batch], Callable[[], None]],
-        wait: float | None,
-    ) -> None:
-        """Calls a method of the batches that may block, on other threads, a PMU's in turn."""
-        calls: dict[Lane, list[Batch]] = {}
-        for batch in batches:
-            if batch.may_block:
-                calls.setdefault(batch.lane, []).append(batch)
-
-        def in_turn(turns: list[Batch]) -> Callable[[], object]:
-            return method(turns[0]) if len(turns) == 1 else lambda: [method(b)() for b in turns]
-
+    def _call(self, jobs: Sequence[Job], wait: float | None) -> None:
         if wait is None:  # no later tick will pick a late value up
-            self._workers.await_free(calls, self._timeout)
-        jobs = [(lane, in_turn(turns)) for lane, turns in calls.items()]
+            self._workers.await_free((lane for lane, _ in jobs), self._timeout)
         self._workers.run(jobs, self._timeout if wait is None else min(wait, self._timeout))
 
     def _fetch(self, sources: Sequence[_Source], wait: float | None, baseline: bool) -> int:
@@ -135,21 +133,23 @@ class Meter:
         The quick ones come last at a baseline and first otherwise, so that they do not count the
         wait for the slow ones. Those get `wait` seconds; with None, the whole read timeout.
         """
-        slow = self._any_slow and [source.batch for source in sources if source.batch.may_block]
+        slow = self._slow_reads
+        if slow and len(sources) < len(self.sources):
+            slow = _jobs((source.batch for source in sources), lambda batch: batch.read)
         if slow and baseline:
-            self._call(slow, lambda batch: batch.read, wait)
+            self._call(slow, wait)
         for source in sources:
             if not source.batch.may_block:
                 source.batch.read()
         now = self.clock()
         if slow and not baseline:
-            self._call(slow, lambda batch: batch.read, wait)
+            self._call(slow, wait)
         return now
 
     def sweep(self, *, baseline: bool = False, polled_only: bool = False) -> Sweep:
         """Snapshots for a `Span`, which bypass the meter's own accounts."""
         due = self._baselined if baseline else self.polled if polled_only else self.sources
-        if self._any_slow:  # a value that is late for one sweep is too old for the next
+        if self._slow_reads:  # a value that is late for one sweep is too old for the next
             slow = [source.batch for source in self.sources if source.batch.may_block]
             self._workers.await_free([batch.lane for batch in slow], self._timeout)
             for batch in slow:

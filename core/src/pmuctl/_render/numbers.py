@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -55,8 +56,20 @@ def integer_formatter(row: Row) -> Callable[[int], str]:
     if is_whole(row.scale, row.offset):
         times, plus = int(scaler(row.scale)(1)), int(scaler(row.offset)(1))
         return lambda raw: str(raw * times + plus)
-    value = scaler(row.scale, row.offset)
-    return plain_formatter(row) if row.per_cpu else lambda raw: exact(value(raw))
+    if row.per_cpu:
+        return plain_formatter(row)
+    return _exact_formatter(row.scale, row.offset, row.kind == "gauge")
+
+
+@functools.lru_cache(maxsize=64)
+def _exact_formatter(scale: float, offset: float, repeats: bool) -> Callable[[int], str]:
+    """Sensors move in coarse steps, so their few values are worth remembering."""
+    value = scaler(scale, offset)
+
+    def to_text(raw: int) -> str:
+        return exact(value(raw))
+
+    return functools.lru_cache(maxsize=1024)(to_text) if repeats else to_text
 
 
 def exact(value: float) -> str:
