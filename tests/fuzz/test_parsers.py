@@ -124,10 +124,13 @@ def test_events(text):
 )
 def test_expressions(text, change):
     fake = FakePmu("a", "b")
-    with fake.catalog() as catalog, contextlib.suppress(pmuctl.ExpressionError):
-        with pmuctl.Session(metrics=[f"x={text}"], catalog=catalog) as session:
-            fake["a"] = change
-            assert_sound(session.read())
+    with (
+        fake.catalog() as catalog,
+        contextlib.suppress(pmuctl.ExpressionError),
+        pmuctl.Session(metrics=[f"x={text}"], catalog=catalog) as session,
+    ):
+        fake["a"] = change
+        assert_sound(session.read())
 
 
 @fuzz(damaged('[{"MetricName": "m", "MetricExpr": "a / b", "ScaleUnit": "1e2%"},\n {"x": [1]}]'))
