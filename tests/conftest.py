@@ -1,6 +1,7 @@
 """Fixtures for the lab and for what this machine may lack. docs/development.md shows their use."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,13 @@ from support import lab, wheels
 
 # In running order, so that each guest boots once.
 GUEST_FIXTURES = ["guest", "fresh_guest", "arm64_guest"]
+
+
+def pytest_configure():
+    # Under nohup or in a script's background these are ignored, which commands would inherit.
+    for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_addoption(parser):

@@ -320,3 +320,22 @@ def test_the_fixture_is_opt_in_skips_and_never_passes_on_no_data(tmp_path):
     assert "1 failed, 1 passed, 1 skipped" in shown
     assert "fake/n/: it broke" in shown
     assert "n: no such hardware" in shown
+
+
+def test_blocks_that_overlap_on_one_thread_keep_their_own_ends():
+    def block(region):
+        with region as result:
+            yield result
+
+    fake = FakePmu("n")
+    with fake.catalog() as catalog:
+        region = pmuctl.measure("n", catalog=catalog)
+        first, second = block(region), block(region)
+        early = next(first)
+        fake["n"] = 1
+        late = next(second)
+        fake["n"] = 10
+        first.close()
+        fake["n"] = 100
+        second.close()
+    assert (early["n"].value, late["n"].value) == (10, 99)

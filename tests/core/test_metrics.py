@@ -215,3 +215,18 @@ def test_a_broken_metrics_file_is_named_with_its_line(boxes, text, words):
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "metrics.json" in done.stderr
     assert words in done.stderr
+
+
+def test_a_rule_on_a_gauge_fails_if_a_reading_was_missed(boxes):
+    heat = boxes.file("a/heat")
+    script = f"echo fail >{heat}; sleep 0.5; echo 1000 >{heat}"
+    done = boxes.run("stat", "-I", "20", "--assert", "heat < 75", "--", "sh", "-c", script)
+    assert done.returncode == 3
+    assert "failed on box_a (serial SER-A): no data" in done.stderr
+
+
+def test_a_given_name_means_each_device_that_has_it(boxes):
+    done = boxes.run("stat", "-e", "box_*/heat,name=warmth/", "--assert", "warmth > 0", "true")
+    assert done.returncode == 3
+    assert "box_b (serial SER-B): warmth = -5" in done.stderr
+    assert "SER-A" not in done.stderr

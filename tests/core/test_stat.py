@@ -213,3 +213,8 @@ def test_ticks_keep_to_a_grid(boxes):
 def test_options_may_stand_between_names(boxes):
     done = boxes.run("read", "box_a/heat/", "-j", "box_b/heat/")
     assert [row["value"] for row in json_lines(done.stdout)] == [40.5, -5]
+
+
+def test_without_default_events_it_counts_the_overview(boxes):
+    done = boxes.run("stat", "-j", *boxes.setting(a_written=103))
+    assert counts(done.stderr) == {"box_a/box_written/": 3000, "box_b/box_written/": 0}

@@ -23,6 +23,8 @@ NAMES = [member.name for member in wheels.members()]
 def environment(folder, packages):
     """A virtual environment that also sees `packages`. Returns its Python."""
     wheels.run(PYTHON, "-m", "venv", "--without-pip", folder)
+    for path in folder, packages:
+        path.chmod(0o755)  # for the tests that drop root
     (site,) = folder.glob("lib/*/site-packages")
     (site / "third-party.pth").write_text(str(packages))
     return folder / "bin/python"
@@ -93,14 +95,14 @@ def test_commands_work_and_types_are_the_same(subset, tmp_path):
         "list --pmus",
         "doctor",
         "completion bash",
-        "stat --record run -- true",
+        "stat -n --record run -- true",
         "report run",
         "report run --html page",
         "diff run run",
         "top --help",
     ):
         assert run(*command.split()).returncode == 0, command
-    for command in "read", "export --textfile -", "stat -M overview -- true":
+    for command in "read", "export --textfile -", "stat -- true":
         done = run(*command.split())
         assert done.returncode == 0 or done.stderr.startswith("pmuctl: "), command
 

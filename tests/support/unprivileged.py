@@ -25,7 +25,9 @@ def unprivileged(command, reach=()):
     command = list(map(str, command))
     if os.geteuid() != 0:
         return command
-    needed = {Path(path).resolve() for path in [sys.base_prefix, sys.prefix, REPOSITORY, *reach]}
+    roots = [Path(path).resolve() for path in [sys.base_prefix, sys.prefix, REPOSITORY, *reach]]
+    imported = (Path(path).resolve() for path in sys.path if os.path.isdir(path))
+    needed = {*roots, *(path for path in imported if not any(map(path.is_relative_to, roots)))}
     hidden = [path for path in sorted(needed) if _private_parents(path)]
     prefix = DROP
     if hidden:

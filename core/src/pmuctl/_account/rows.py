@@ -12,6 +12,7 @@ from pmuctl._api.pmu import Scope
 from pmuctl._api.target import Target
 from pmuctl._open import tasks
 from pmuctl._open.batch import Batch
+from pmuctl._resolve.events import given_name
 
 Aggregation = Literal["global", "cpu", "core", "die", "socket", "node", "thread"]
 #: These list all events of one place together, as perf does; the others, all places of one event.
@@ -40,6 +41,7 @@ class Row(NamedTuple):
     #: How many counters add up to it; one that did not open is none.
     counters: int = 1
     cgroup: str = ""
+    filter: str | None = None
     every: float | None = None
     expression_scale: float | None = None
     bit_names: Sequence[str] = ()
@@ -162,6 +164,8 @@ def _row(event: ResolvedEvent, narrowed: str, place: str, counters: int, sources
         own = event.text.replace("/", ":").rpartition(":")[2]
         has_modifiers = own and not own.strip(event.modifiers) and name.endswith(own)
         name += narrowed if has_modifiers or name.endswith("/") else f":{narrowed}"
+    # In an expression, an event's own name means all of it, not what a filter lets through.
+    keys = (None if event.filter else event.label, given_name(event))
     aliases = []
     if not (event.modifiers or event.filter or event.origin[1]):
         for spelling in (event.name, *event.aliases):
@@ -183,11 +187,12 @@ def _row(event: ResolvedEvent, narrowed: str, place: str, counters: int, sources
         place=place,
         counters=counters,
         cgroup=(event.cgroup or "") if event.pmu.scope is Scope.EACH else "",
+        filter=event.filter,
         every=event.every,
         expression_scale=event.expression_scale,
         bit_names=event.bit_names,
         caveat=event.caveat,
         sources=sources,
-        keys=(event.label,),
+        keys=tuple(dict.fromkeys(filter(None, keys))),
         aliases=tuple(dict.fromkeys((name, event.text, *aliases))),
     )

@@ -18,6 +18,7 @@ class Totals:
     """Works from finished ticks alone, so a recording gives the same total as its run did."""
 
     def __init__(self, rows: Sequence[Row]) -> None:
+        self._rows = rows
         self._gauges = [number for number, row in enumerate(rows) if row.kind == "gauge"]
         self._raws = [0] * len(rows)
         self._enabled = [0] * len(rows)
@@ -104,10 +105,15 @@ class Totals:
                 partial.pop(row, None)
         tick = Tick(self._time_ns, self._duration_ns, raws, self._enabled, self._running, partial)
         tick.ranges = {
-            row: (least, total / readings, greatest)
+            row: _range(self._rows[row], least, greatest, total / readings)
             for row, (least, total, greatest, readings) in self._ranges.items()
         }
         return tick
+
+
+def _range(row: Row, least: float, greatest: float, mean: float) -> tuple[float, float, float]:
+    """Raw values, in the order that they will have once scaled."""
+    return (least, mean, greatest) if row.scale > 0 else (greatest, mean, least)
 
 
 def mean_and_error(samples: Sequence[float]) -> tuple[float, float]:
@@ -119,6 +125,24 @@ def mean_and_error(samples: Sequence[float]) -> tuple[float, float]:
         return mean, 0.0
     squares = sum((sample - mean) ** 2 for sample in samples)
     return mean, (squares / (count - 1) / count) ** 0.5
+
+
+def realigned(run: Tick, old: Sequence[Row], new: Sequence[Row]) -> Tick:
+    """An earlier run's total under a later run's rows, as threads come and go between runs."""
+    places: dict[object, list[int]] = {}
+    for number, row in enumerate(old):
+        places.setdefault((row.name, row.place, row.cgroup), []).append(number)
+    alike = (places.get((row.name, row.place, row.cgroup)) for row in new)
+    sources = [numbers.pop(0) if numbers else -1 for numbers in alike]
+
+    def moved(column: Sequence[Any], absent: object) -> list[Any]:
+        return [absent if source < 0 else column[source] for source in sources]
+
+    partial = {row: run.partial[at] for row, at in enumerate(sources) if at in run.partial}
+    columns = moved(run.raws, None), moved(run.enabled, 0), moved(run.running, 0)
+    tick = Tick(run.time_ns, run.duration_ns, *columns, partial)
+    tick.ranges = {row: run.ranges[at] for row, at in enumerate(sources) if at in run.ranges}
+    return tick
 
 
 def mean_of_runs(rows: Sequence[Row], runs: Sequence[Tick]) -> Tick:
@@ -152,4 +176,8 @@ def mean_of_runs(rows: Sequence[Row], runs: Sequence[Tick]) -> Tick:
         partial,
     )
     tick.errors = errors
+    for number in {number for run in runs for number in run.ranges}:
+        low, means, high = zip(*(r.ranges[number] for r in runs if number in r.ranges), strict=True)
+        ends = min(*low, *high), max(*low, *high)
+        tick.ranges[number] = _range(rows[number], *ends, sum(means) / len(means))
     return tick

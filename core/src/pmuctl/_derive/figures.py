@@ -222,8 +222,9 @@ def _pick(
         fitting = [n for n in here if spelt_out or same_drive(rows[n].labels, owner.labels) is None]
     if not fitting:
         return Missing(f"{owner.pmu or 'this place'} has no {wanted.name}")
-    if len({(rows[number].pmu, rows[number].event) for number in fitting}) > 1:
-        return Missing(f"{wanted.name} means several events", "name one of them as pmu@event@")
+    if len({(rows[n].pmu, rows[n].event, rows[n].filter) for n in fitting}) > 1:
+        remedy = "write pmu@event@, or give one a name="
+        return Missing(f"{wanted.name} means several events", remedy)
     return fitting[0]
 
 

@@ -15,7 +15,7 @@ from pmuctl._derive.program import Input, Program, Value
 from pmuctl._derive.selection import Book
 from pmuctl._read.meter import Meter
 from pmuctl._resolve.catalog import Catalog
-from pmuctl._resolve.events import resolve_text
+from pmuctl._resolve.events import given_name, resolve_text
 from pmuctl._resolve.suggestions import did_you_mean
 
 
@@ -136,6 +136,7 @@ class Needs:
         self.hidden: set[int] = set()
         self._book = book
         self._labels = {event.label for event in events if event.label != event.text}
+        self._labels.update(filter(None, map(given_name, events)))
         self._met: dict[tuple[str, str], list[int]] = {}
         self._rows: dict[object, int] = {}
         for place, row in _by_row(events):
@@ -169,7 +170,7 @@ class Needs:
             after = text[position + len(wanted.name) :]
             if after[:1] == "-" and after[1:2].isalpha():
                 remedy = r"write a '-' in a name as '\-', as in task\-clock"
-            elif "did you mean" not in (remedy or ""):
+            elif "/" not in wanted.name and "did you mean" not in (remedy or ""):
                 remedy = did_you_mean(wanted.name, self._book.known_names()) or remedy
             raise ExpressionError(error.reason, remedy, position=position, text=text) from None
 

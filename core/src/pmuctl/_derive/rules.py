@@ -43,8 +43,13 @@ class Verdicts:
     def check_interval(self, rules: Sequence[Figure], tick: Tick) -> None:
         """A rule on gauges alone must hold at every reading, not only at the last."""
         for rule in rules:
-            if rule.only_gauges and (outcome := rule.compute(tick)).value == 0:
-                self._fail(rule, f"{_evidence(rule, outcome)} at {tick.time_ns / 1e9:.3f} s")
+            if not (rule.only_gauges and tick.duration_ns):
+                continue
+            outcome, when = rule.compute(tick), f"at {tick.time_ns / 1e9:.3f} s"
+            if isinstance(outcome.value, Missing):
+                self._fail(rule, f"no data: {outcome.value} ({when})")
+            elif outcome.value == 0:
+                self._fail(rule, f"{_evidence(rule, outcome)} {when}")
 
     def check_total(self, rules: Sequence[Figure], total: Tick) -> None:
         for rule in rules:

@@ -21,7 +21,9 @@ _FILES = {
 
 def write_plugin(given: str, parent: Path) -> Path:
     """Makes `pmuctl-NAME` in `parent`, whole or not at all."""
-    if not re.fullmatch(r"[a-z][a-z0-9]{0,30}([-_][a-z0-9]{1,20}){0,4}", given) or given == "core":
+    if given == "core":
+        raise PluginError("pmuctl-core is pmuctl's own distribution", "choose another name")
+    if not re.fullmatch(r"[a-z][a-z0-9]{0,30}([-_][a-z0-9]{1,20}){0,4}", given):
         raise PluginError(
             f"'{given:.60}' cannot be a plugin's name",
             "use lower-case letters and digits, joined by _ or -",

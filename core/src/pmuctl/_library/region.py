@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 import threading
 import weakref
 from collections.abc import Iterable
@@ -86,7 +87,7 @@ class Region:
         if counters.meter.polled and not counters.entered:
             counters.start_polling()
         with counters.lock:
-            counters.entered.append((result, span))
+            counters.entered.append((result, span, id(sys._getframe(1))))
             try:
                 span.sweeps.append(counters.meter.sweep(baseline=True))
             except BaseException:
@@ -99,7 +100,12 @@ class Region:
         if counters is None or not counters.entered:
             return  # it was closed, or the process forked, inside the block
         with counters.lock:
-            result, span = counters.entered.pop()
+            # Coroutines and generators share a thread, and leave their blocks in any order.
+            caller, entered = id(sys._getframe(1)), counters.entered
+            at = -1
+            if entered[-1][2] != caller:
+                at = max((n for n, each in enumerate(entered) if each[2] == caller), default=-1)
+            result, span, _ = entered.pop(at)
             span.sweeps.append(counters.meter.sweep())
         result._finish = span.tick
         if counters.poller is not None and not counters.entered:
@@ -127,7 +133,8 @@ class _Counters:
         self.meter = meter
         self.sheet = sheet
         self.lock = catalog._lock
-        self.entered: list[tuple[Result, Span]] = []
+        #: Each with the frame that entered it.
+        self.entered: list[tuple[Result, Span, int]] = []
         self.poller: threading.Thread | None = None
 
     def start_polling(self) -> None:
@@ -151,7 +158,7 @@ def _poll(reference: weakref.ref[_Counters], stop: threading.Event) -> None:
         with counters.lock:
             if counters.entered and not counters.meter.closed:
                 sweep = counters.meter.sweep(polled_only=True)
-                for _, span in counters.entered:
+                for _, span, _ in counters.entered:
                     span.add_poll(sweep)
         pause = min(source.poll_ns for source in counters.meter.polled) / 1e9
         del counters
@@ -172,7 +179,7 @@ def _reopen_after_fork() -> None:
         if region._catalog is not None:
             region._catalog._after_fork()
         counters = getattr(region._threads, "counters", None)
-        for result, _ in counters.entered if counters else ():
+        for result, _, _ in counters.entered if counters else ():
             result._finish = _forked
         region._threads = threading.local()
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from pmuctl._account.tick import Tick
-from pmuctl._api.errors import NotCountedError
+from pmuctl._api.errors import NotCountedError, PmuctlError
 from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.target import Target
 from pmuctl._library.opening import open_meter
@@ -90,7 +90,7 @@ class Session:
     def intervals(self, seconds: float = 1.0, count: int | None = None) -> Iterator[Result]:
         """A result every so many seconds, `count` times; if the target ends, a shorter last one."""
         if not seconds >= _SHORTEST_INTERVAL:
-            raise ValueError("an interval must be at least 0.001 seconds")
+            raise PmuctlError("an interval must be at least 0.001 seconds")
         self._check_open()
         taken = 0
         for tick in Timeline(self._meter, self._ending, seconds).ticks(count):

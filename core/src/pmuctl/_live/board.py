@@ -17,9 +17,10 @@ from pmuctl._live.inventory import Inventory, Key
 from pmuctl._live.part import Part
 from pmuctl._live.readings import Device, Reading
 from pmuctl._live.selection import Plan
-from pmuctl._parse.events import EventSpec, parse_events
+from pmuctl._parse.events import EventSpec
 from pmuctl._read.meter import Meter
 from pmuctl._render import numbers
+from pmuctl._resolve.events import given_name
 
 _NO_PMU: Key = ("", "")
 
@@ -36,7 +37,10 @@ class Board:
         # With these three, a board passes for one meter of all the events.
         self.rows = [
             part.meter.rows[row]._replace(
-                name=event.label, pmu=event.pmu.name, labels=event.pmu.labels, keys=(event.label,)
+                name=event.label,
+                pmu=event.pmu.name,
+                labels=event.pmu.labels,
+                keys=(event.label, *filter(None, [given_name(event)])),
             )
             for event, (part, row) in zip(events, self._cells, strict=True)
         ]
@@ -157,7 +161,7 @@ def _blank(event: ResolvedEvent) -> Reading:
     terms = event.origin[1]
     written = str(EventSpec(event.name, terms or None, event.modifiers))
     return Reading(
-        name=_given_name(event) or event.name,
+        name=given_name(event) or event.name,
         variant=written if terms or event.modifiers else "",
         alias="" if event.pmu.scope.per_cpu else next(iter(event.aliases), ""),
         description=event.description,
@@ -165,15 +169,6 @@ def _blank(event: ResolvedEvent) -> Reading:
         kind=event.kind,
         remark=event.caveat,
     )
-
-
-def _given_name(event: ResolvedEvent) -> str | None:
-    """The event's `name=`, unless a glob made it the name of several."""
-    if "name=" not in event.text or "name=" in event.label:
-        return None
-    spec = parse_events(event.text)[0]
-    terms = spec.terms or () if isinstance(spec, EventSpec) else ()
-    return next((str(term.value) for term in terms if term.name == "name"), None)
 
 
 def _blank_figure(figure: Figure) -> Reading:

@@ -19,6 +19,9 @@ ELAPSED = Row("elapsed", "elapsed", "", unit="s", kind="metric", scope="target")
 # Student's t for 95%, two-sided, by degrees of freedom from 1.
 _T_95 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)
 
+#: A row's title and unit, and which of the rows with those it is.
+_Key = tuple[str, str, int]
+
 
 def t_95(freedom: float) -> float:
     """Between whole degrees it takes the lower, which errs towards a wider interval."""
@@ -55,7 +58,7 @@ class Side:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self.samples: dict[tuple[str, str], Sample] = {}
+        self.samples: dict[_Key, Sample] = {}
         self.statuses: set[int | None] = set()
         self.runs = 0
 
@@ -63,11 +66,10 @@ class Side:
         self.runs += 1
         self.statuses.add(end.end.status if end.end else None)
         identities = {each.pmu: f"{each.plugin} {each.identity}" for each in start.setup.devices}
-        seen = set()
+        seen: Counter[tuple[str, str]] = Counter()
         for row, value, partial in _totals(start, end):
-            if (key := (title(row), row.unit)) in seen:
-                continue
-            seen.add(key)
+            seen[title(row), row.unit] += 1  # a name may stand twice, with different filters
+            key = title(row), row.unit, seen[title(row), row.unit]
             identity = identities.get(row.pmu, "") if row.scope == "device" else ""
             sample = self.samples.setdefault(key, Sample(row, identity))
             if isinstance(value, Missing) or partial not in (None, CAUGHT_UP):
@@ -111,7 +113,7 @@ class Change(NamedTuple):
 
 def compare(before: Side, after: Side) -> list[Change]:
     """A device's rows are paired by its identity and, failing that, by their names."""
-    partners: dict[tuple[str, str], tuple[str, str]] = {}
+    partners: dict[_Key, _Key] = {}
     ours, theirs = _by_identity(before), _by_identity(after)
     partners.update({key: theirs[mark] for mark, key in ours.items() if mark in theirs})
     free = after.samples.keys() - partners.values()
@@ -126,7 +128,7 @@ def compare(before: Side, after: Side) -> list[Change]:
     return sorted(changes, key=lambda change: change.row is ELAPSED)
 
 
-def _by_identity(side: Side) -> dict[object, tuple[str, str]]:
+def _by_identity(side: Side) -> dict[object, _Key]:
     marks = {}
     for key, sample in side.samples.items():
         if sample.identity:

@@ -40,14 +40,14 @@ def troubles_in(sheet: Sheet, tick: Tick, outcomes: Sequence[Outcome]) -> Iterat
 
 class Notes:
     def __init__(self) -> None:
-        self._said: set[tuple[str, Missing]] = set()
+        self._said: set[Trouble] = set()
 
     def news(self, troubles: Iterable[Trouble]) -> list[str]:
         """A line for each reason that has not been given for those rows before."""
         names: dict[tuple[str, Missing], list[str]] = {}
         for name, state, why in troubles:
-            if (name, why) not in self._said and len(self._said) < _REMEMBERED:
-                self._said.add((name, why))
+            if (name, state, why) not in self._said and len(self._said) < _REMEMBERED:
+                self._said.add((name, state, why))
                 names.setdefault((state, why), []).append(name)
         lines = []
         for (state, why), those in names.items():

@@ -49,6 +49,14 @@ def plain_formatter(row: Row) -> Callable[[float], str]:
     return lambda raw: exact(value(raw)) if type(raw) is int else precise(value(raw))
 
 
+def brief_formatter(row: Row) -> Callable[[float], str] | None:
+    """For people, where a scale such as 100/255 would give every value a tail of digits."""
+    if row.per_cpu or len(f"{row.scale:.12e}".partition("e")[0].rstrip("0")) < 13:
+        return None
+    value = scaler(row.scale, row.offset)
+    return lambda raw: precise(value(raw))
+
+
 def integer_formatter(row: Row) -> Callable[[int], str]:
     """As `plain_formatter`, and quicker, for raw values that are known to be integers."""
     if (row.scale, row.offset) == (1, 0):

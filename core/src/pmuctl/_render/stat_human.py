@@ -82,7 +82,9 @@ class HumanPrinter(Printer):
 
     def __init__(self, sheet: Sheet, style: Style) -> None:
         super().__init__(sheet, style)
-        self._to_text = [numbers.plain_formatter(row) for row in self.rows]
+        self._to_text = [
+            numbers.brief_formatter(row) or numbers.plain_formatter(row) for row in self.rows
+        ]
         self._thousands, self._point = _locale_marks()
         shown = [row for row in self.rows if not row.hidden]
         shown += [figure.row for figure in self.figures if figure.anchor is None]
@@ -112,11 +114,8 @@ class HumanPrinter(Printer):
         row = self.rows[number]
         if number in self.beside or row.bit_names:
             return None
-        to_text, thousands, point = (
-            numbers.integer_formatter(row),
-            self._separator(row),
-            self._point,
-        )
+        to_text = numbers.brief_formatter(row) or numbers.integer_formatter(row)
+        thousands, point = self._separator(row), self._point
         limits, scale, grouped = _limits(row, None), row.scale, numbers.grouped
         # No text of a row's own holds a NUL: it is not printable.
         before, _, after = self._line(row, "\0" * 18, row.unit, limits).partition("\0" * 18)

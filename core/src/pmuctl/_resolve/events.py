@@ -68,6 +68,15 @@ def resolve_listed(lookup: Lookup, pmu: Pmu, listed: Event) -> ResolvedEvent:
     return ResolvedEvent(**fields, pmu=pmu, label=label, text=label, origin=(listed.name, ()))
 
 
+def given_name(event: ResolvedEvent) -> str | None:
+    """The event's `name=`, unless a glob made it the name of several."""
+    if "name=" not in event.text or "name=" in event.label:
+        return None
+    spec = parse_events(event.text)[0]
+    terms = spec.terms or () if isinstance(spec, EventSpec) else ()
+    return next((str(term.value) for term in terms if term.name == "name"), None)
+
+
 class _Placed(NamedTuple):
     """A match, the number of the row that it adds to, and the PMU to name that row after."""
 

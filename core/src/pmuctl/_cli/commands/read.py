@@ -78,7 +78,8 @@ def _text(readings: Sequence[tuple[Row, Raw]], events: list[ResolvedEvent]) -> s
     for (row, raw), event in zip(readings, events, strict=True):
         remarks = list(event.aliases)
         if isinstance(raw, int):
-            value = numbers.grouped(numbers.plain_formatter(row)(raw), ",")
+            to_text = numbers.brief_formatter(row) or numbers.plain_formatter(row)
+            value = numbers.grouped(to_text(raw), ",")
             if row.unit == "B" and raw * row.scale >= 10_000:
                 remarks.append(" ".join(numbers.readable(raw * row.scale, "B")))
             remarks += [*numbers.set_bits(raw, row.bit_names), *filter(None, [row.caveat])]

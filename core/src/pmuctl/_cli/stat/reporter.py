@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from pmuctl._account.tick import DISABLED, IDLE, Tick
-from pmuctl._account.totals import mean_of_runs
+from pmuctl._account.totals import mean_of_runs, realigned
 from pmuctl._cli.output import STDERR, say, write
 from pmuctl._derive.sheet import Sheet
 from pmuctl._render.notes import Notes, Trouble, troubles_in
@@ -61,8 +61,7 @@ class Reporter:
     def begin_run(self, sheet: Sheet) -> None:
         if self._printer is None or sheet.rows != self._sheet.rows:
             self._printer = make_printer(sheet, self._style)
-        if len(sheet.rows) != len(self._sheet.rows):
-            self._runs.clear()  # the threads have changed, so earlier runs have other rows
+            self._runs = [realigned(run, self._sheet.rows, sheet.rows) for run in self._runs]
         self._sheet = sheet
         if sheet.rules and self._verdicts is None:
             from pmuctl._derive.rules import Verdicts

@@ -121,27 +121,30 @@ class Request:
         if not asked and defined:
             metrics = [formula.name for formula in defined]
         defaults = _DEFAULT_GROUPS[asked or bool(defined) : 1 + options.detailed]
-        try:
-            query = Query(
-                self._catalog,
-                self.target,
-                events,
-                [*metrics, *defaults],
-                options.rules,
-                defined=defined,
-                merge=self._merge,
-                adjust=self._adjust_added,
-            )
-        except ExpressionError as error:
-            if any(error.reason.endswith(f"group '{name}'") for name in defaults):
-                raise UsageError(
-                    "no plugin in use has default events",
-                    f"name events with -e; {self._catalog._registry.describe_installed()}",
-                ) from None
-            raise
-        if options.metric_only and not query.metrics:
-            raise UsageError("--metric-only needs a metric", "add -M")
-        return query
+        # Where no plugin has perf's defaults, the overview is the next best thing.
+        for groups in [defaults] if asked or defined else [defaults, ("overview",)]:
+            try:
+                query = Query(
+                    self._catalog,
+                    self.target,
+                    events,
+                    [*metrics, *groups],
+                    options.rules,
+                    defined=defined,
+                    merge=self._merge,
+                    adjust=self._adjust_added,
+                )
+            except ExpressionError as error:
+                if any(error.reason.endswith(f"group '{name}'") for name in groups):
+                    continue
+                raise
+            if options.metric_only and not query.metrics:
+                raise UsageError("--metric-only needs a metric", "add -M")
+            return query
+        raise UsageError(
+            "no plugin in use has default events",
+            f"name events with -e; {self._catalog._registry.describe_installed()}",
+        )
 
 
 def _apply_filter(events: list[ResolvedEvent], latest: int, text: str) -> None:

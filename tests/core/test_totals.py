@@ -1,0 +1,53 @@
+"""Totals over intervals and over runs, and what is said of them."""
+
+from pmuctl import Missing
+from pmuctl._account.rows import Row
+from pmuctl._account.tick import Tick
+from pmuctl._account.totals import Totals, mean_of_runs, realigned
+from pmuctl._render import numbers
+from pmuctl._render.notes import Notes
+
+
+def tick(*raws):
+    return Tick(1, 1, list(raws), [1] * len(raws), [1] * len(raws), {})
+
+
+def total(rows, *ticks):
+    totals = Totals(rows)
+    for each in ticks:
+        totals.add(each)
+    return totals.total()
+
+
+def test_many_ticks_add_up_exactly_with_a_gap_among_them():
+    rows = [Row("n", "n", "p"), Row("g", "g", "p", kind="gauge")]
+    ticks = [tick(2**70 + n, n - 40) for n in range(100)]
+    ticks[50] = Tick(1, 1, [Missing("busy")] * 2, [0, 0], [0, 0], {})
+    whole = total(rows, *ticks)
+    assert whole.raws == [99 * 2**70 + 4900, 59]
+    assert whole.ranges == {1: (-40, (4900 - 99 * 40) / 99, 59)}
+    assert whole.running == whole.enabled == [99, 99]
+
+
+def test_a_gauges_range_spans_the_runs_and_follows_its_scale():
+    rows = [Row("g", "g", "p", kind="gauge", scale=scale) for scale in (1, -1)]
+    runs = [total(rows, tick(a, a), tick(b, b)) for a, b in [(1, 3), (9, 3)]]
+    assert mean_of_runs(rows, runs).ranges == {0: (1, 4, 9), 1: (9, 4, 1)}
+
+
+def test_runs_are_paired_by_thread():
+    old, new = ([Row("n", "n", "p", place=t) for t in threads] for threads in ("ab", "bc"))
+    mean = mean_of_runs(new, [realigned(tick(1000, 2), old, new), tick(4, 7)])
+    assert mean.raws == [3, 7]
+    assert mean.partial == {1: Missing("it was counted in 1 of 2 runs")}
+
+
+def test_a_partial_total_is_noted_after_its_gap_was():
+    notes, why = Notes(), Missing("reset")
+    assert notes.news([("n", "", why)]) == ["n: not counted: reset"]
+    assert notes.news([("n", "", why), ("n", "partial", why)]) == ["n: partial: reset"]
+
+
+def test_people_are_spared_an_endless_fraction():
+    assert numbers.brief_formatter(Row("n", "n", "p", scale=100 / 255))(128) == "50.196078"
+    assert numbers.brief_formatter(Row("n", "n", "p", scale=1e-6)) is None
