@@ -130,7 +130,7 @@ def test_a_device_is_found_again_by_identity_not_by_name(boxes):
         (["-e", "written", "-I", "soon"], 2, "not a time"),
         (["-e", "written", "--nope"], 2, "--nope"),
         (["-M", "waist"], 2, "did you mean 'waste'"),
-        ([], 2, "name events with -e"),
+        (["-e", "heat", "-d"], 2, "name events with -e"),
     ],
 )
 def test_bad_input_gets_one_line_before_the_command_starts(boxes, arguments, status, words):
