@@ -36,7 +36,10 @@ def test_the_descriptors_are_the_same(boxes, tmp_path):
 
 @pytest.mark.parametrize("ignored", [None, signal.SIGHUP, signal.SIGINT, signal.SIGCHLD])
 def test_the_signals_are_the_same(boxes, ignored):
-    prepare = ignored and (lambda: signal.signal(ignored, signal.SIG_IGN))
+    def prepare():  # always, or only one of the two would be started by posix_spawn
+        if ignored:
+            signal.signal(ignored, signal.SIG_IGN)
+
     command = "grep", "^Sig[BI]", "/proc/self/status"
     alone, measured = both_ways(boxes, *command, preexec_fn=prepare)
     assert alone == measured
