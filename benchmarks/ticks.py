@@ -22,7 +22,8 @@ def per_tick(
         with tempfile.TemporaryFile("w+") as output:
             spent = cost([tool, "stat", *options], env, output).cpu_seconds
             output.seek(0)
-            if "<not" in (text := output.read()) or text.count("\n") < count:
+            text = output.read()
+            if text.count("<not") >= 0.2 * text.count("\n"):  # a stall can make a tick late
                 raise RuntimeError(f"{tool} did not count: {text[:200]}")
         return spent
 

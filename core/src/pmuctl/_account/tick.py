@@ -72,8 +72,8 @@ class Tick:
     @property
     def is_ordinary(self) -> bool:
         """Whether it is one interval in which every row gave an integer, with nothing to add."""
-        amiss = self.partial or self.ranges or self.errors or 0 in self.running
-        return not amiss and self.running == self.enabled
+        amiss = self.partial or self.ranges or self.errors
+        return not amiss and all(self.running) and self.running == self.enabled
 
 
 def as_slice(rows: list[int]) -> Rows:
@@ -109,13 +109,14 @@ class Sums:
                 enabled[row] += time_ns
                 running[row] += time_ns
             return
-        count, times = len(values), enabled[rows]
-        raws[rows] = map(add, raws[rows], values) if any(running[rows]) else values
-        if times == running[rows] and times.count(times[0]) == count:
+        count, times, ran = len(values), enabled[rows], running[rows]
+        alike = times == ran and ran.count(ran[0]) == count
+        raws[rows] = values if alike and not ran[0] else map(add, raws[rows], values)
+        if alike:
             enabled[rows] = running[rows] = [times[0] + time_ns] * count
         else:
             enabled[rows] = [time + time_ns for time in times]
-            running[rows] = [time + time_ns for time in running[rows]]
+            running[rows] = [time + time_ns for time in ran]
 
     def rule_out(self, reasons: Mapping[int, Missing]) -> None:
         for row, why in reasons.items():
@@ -125,7 +126,7 @@ class Sums:
     def close(self, time_ns: int, duration_ns: int) -> Tick:
         raws: list[Raw] = list(self.raws)
         partial = self.stretched | self.lost | self.missing
-        if 0 in self.running:
+        if not all(self.running):
             for row, running in enumerate(self.running):
                 if not running:
                     raws[row] = partial.pop(row, None) or (IDLE if row in self.idle else None)

@@ -45,7 +45,7 @@ class Sheet:
             self.rules = bind_figures(rules, rows)
 
     def outcomes(self, tick: Tick) -> list[Outcome]:
-        return [figure.compute(tick) for figure in self.figures]
+        return [figure.compute(tick) for figure in self.figures] if self.figures else []
 
 
 class Query:

@@ -90,6 +90,7 @@ class Meter:
         )
         self.sources = [_Source(b, rows, scale) for b, rows in zip(live, batch_rows, strict=True)]
         self.polled = [source for source in self.sources if source.poll_ns]
+        self._any_seldom = any(source.every_ns for source in self.sources)
         self._slow_reads = _jobs(live, lambda batch: batch.read)
         self._baselined = [source for source in self.sources if source.has_counters]
         #: The rows that can never have a number.
@@ -239,9 +240,7 @@ class Meter:
             if interval is None:
                 now = self._read(self.sources, None)
             else:
-                soon = self.clock() + interval * 5e8
-                due = [s for s in self.sources if not s.read_ns or s.read_ns + s.every_ns <= soon]
-                now = self._read(due, wait)
+                now = self._read(self._due(interval) if self._any_seldom else self.sources, wait)
             self._counted_ns += max(now - self._since_ns, 1)
             self._since_ns = now
             self._settle()
@@ -256,6 +255,10 @@ class Meter:
         self._counted_ns = 0
         self._totals.add(tick)
         return tick
+
+    def _due(self, interval: float) -> list[_Source]:
+        soon = self.clock() + interval * 5e8
+        return [s for s in self.sources if not s.read_ns or s.read_ns + s.every_ns <= soon]
 
     def _settle(self) -> None:
         for source in self.sources:

@@ -48,6 +48,8 @@ class Ending:
                 self.unwatched.append((task, whole))
 
     def has_come(self, readable: Sequence[int]) -> bool:
+        if self._endless:
+            return False
         if self._command is not None:
             if readable or self.unwatched:
                 self._command.poll()
@@ -60,7 +62,7 @@ class Ending:
             self.unwatched[-1][0], whole_process=self.unwatched[-1][1]
         ):
             self.unwatched.pop()
-        return not (self._endless or self.descriptors or self.unwatched)
+        return not (self.descriptors or self.unwatched)
 
     def close(self) -> None:
         while self.descriptors:
@@ -103,7 +105,7 @@ class Timeline:
             poll = meter.next_poll_ns()
             alarm = self._alarms[0][0] if self._alarms else None
             look = now + _LOOK_NS if ending.unwatched else None
-            wake = min((t for t in (beat, poll, alarm, look) if t is not None), default=None)
+            wake = min(filter(None, (beat, poll, alarm, look)), default=None)
             readable = wait_readable(
                 [*ending.descriptors, *self._readers],
                 None if wake is None else max(wake - now, 0) / 1e9,

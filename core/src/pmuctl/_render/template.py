@@ -43,12 +43,15 @@ class Template:
             pieces[2::_WIDTH] = [text(raw) for text, raw in zip(self._to_text, raws, strict=True)]
         if self._timed:  # neighbours were mostly read together, and then share their times
             times = self._shown(tick.running)
-            pieces[4::_WIDTH] = map({time: str(time) for time in set(times)}.__getitem__, times)
+            if times and times.count(times[0]) == len(times):
+                pieces[4::_WIDTH] = [str(times[0])] * len(times)
+            else:
+                pieces[4::_WIDTH] = map({time: str(time) for time in set(times)}.__getitem__, times)
         for at, number in self._own:
             pieces[at * _WIDTH], pieces[at * _WIDTH + 4] = own_line(number), ""
         return "".join(pieces)
 
     def _shown(self, column: Sequence[Any]) -> Sequence[Any]:
-        if self._all_first:
-            return column[: len(self._numbers)]
+        if self._all_first and len(column) == len(self._numbers):
+            return column
         return [column[number] for number in self._numbers]

@@ -90,7 +90,7 @@ class Reporter:
         if show and self._descriptor is not None:
             outcomes = sheet.outcomes(tick)
             self._write(self._printer.interval(tick, outcomes))
-            if outcomes or tick.partial or 0 in tick.running:
+            if outcomes or tick.partial or not all(tick.running):
                 self.note(troubles_in(sheet, tick, outcomes))
         if self._verdicts is not None:
             self._verdicts.check_interval(sheet.rules, tick)
