@@ -84,7 +84,8 @@ def entry_points(*groups: str) -> list[EntryPoint]:
 
     found: list[EntryPoint] = []
     seen = set()
-    for distribution in distributions():
+    # Python lists a zip file that is seldom there, and trying it would import zipfile.
+    for distribution in distributions(path=[p for p in sys.path if os.path.exists(p or ".")]):
         try:
             # Parsing every distribution's entry points would cost more than looking for ours.
             if "[pmuctl." not in (distribution.read_text("entry_points.txt") or ""):

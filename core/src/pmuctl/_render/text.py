@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 
 
@@ -39,6 +38,8 @@ def well_formed(value: object) -> object:
 
 
 def to_json(value: object) -> str:
+    import json  # not at start-up: most runs print no JSON
+
     return json.dumps(well_formed(value))
 
 
