@@ -36,9 +36,9 @@ def lateness(tool: str, ticks: int) -> float:
 
 
 def drift(seconds: int) -> Row:
-    """The median distance past the 10 ms grid, in the last second less that in the first."""
+    """The least distance past the 10 ms grid, in the last second less that in the first."""
     phases = [time % 0.01 * 1e6 for time in tick_times(PMUCTL, seconds * 100)]
-    first, last = statistics.median(phases[:100]), statistics.median(phases[-100:])
+    first, last = min(phases[:100]), min(phases[-100:])
     work = f"Drift over {seconds} s at `-I 10`, as a share of the interval"
     return work, f"{last - first:+.0f} µs", "", abs(last - first) / 1e4, 0.02
 

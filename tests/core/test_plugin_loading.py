@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from pmuctl import Catalog, Session, hookimpl
+from pmuctl import Catalog, Missing, Session, hookimpl
 from pmuctl.testing import FakePmu
 from support.boxes import distribution
 from support.cli import PMUCTL, json_lines, pmuctl
@@ -50,6 +50,8 @@ BROKEN = {
         f"{hook} gives nonsense": with_hook(hook, "return [object()]")
         for hook in ("discover", "list_events", "check_alias", "config_terms", "read")
     },
+    "an odd reason": with_hook("list_events", "return [Event('odd_count', missing=1)]"),
+    "a misspelt kind": with_hook("list_events", "return [Event('odd_count', kind='Gauge')]"),
     "read gives too few": with_hook("read", "return []"),
     "read gives nothing": with_hook("read", "return None"),
 }
@@ -197,3 +199,23 @@ def test_stat_imports_nothing_heavy(boxes):
     modules = imported_by("stat", *boxes.options, "-e", "box_a/written/", "true")
     assert "pluggy" in modules
     assert not modules & {"rich", "plotly", "prometheus_client", "pmuctl._derive.program"}
+
+
+@pytest.mark.parametrize("expression", ["odd_cuont * 2", "odd_count *"])
+@pytest.mark.parametrize("asked", ["overview", "odd_m,box_written"])
+def test_a_plugins_broken_metric_costs_only_itself(boxes, tmp_path, expression, asked):
+    listed = f"[Event('odd_count'), Metric('odd_m', '{expression}', groups='overview')]"
+    source = "from pmuctl import Metric\n" + with_hook("list_events", f"return {listed}")
+    env = distribution(tmp_path / "site", "pmuctl-odd", source) | {"PMUCTL_PLUGINS": "odd"}
+    done = boxes.run("stat", "-x,", "-M", asked, *boxes.setting(a_written=103), env=env)
+    assert done.returncode == 0
+    assert "3000.00,B,box_a/box_written/" in done.stderr
+    (said,) = [line for line in done.stderr.splitlines() if "pmuctl-odd" in line]
+    assert "in the metric odd_m" in said
+
+
+def test_an_exception_serves_as_a_reason():
+    fake = FakePmu("n")
+    fake["n"] = Missing(OSError("it broke"), KeyError)
+    with fake.catalog() as catalog, Session("n", catalog=catalog) as session:
+        assert session.read()["n"].reason.startswith("it broke; ")

@@ -214,3 +214,9 @@ def test_a_slow_report_shows_progress_on_a_terminal_alone(path):
     os.close(ours)
     assert b"] " in shown
     assert report(path, "--summary-only").stderr == ""
+
+
+def test_a_page_never_replaces_a_recording(boxes, tmp_path):
+    (other := tmp_path / "other").write_bytes(kept := (CASES / "recording-v1.jsonl").read_bytes())
+    done = boxes.run("report", CASES / "recording-v1.jsonl", "--html", other)
+    assert (done.returncode, other.read_bytes()) == (2, kept)

@@ -1,6 +1,7 @@
 """Clients that start, are shared, step back and exit."""
 
 import os
+import subprocess
 import sys
 
 import pytest
@@ -224,3 +225,38 @@ def test_a_running_process_tree_is_polled_without_intervals(machine):
     work = [sys.executable, "-c", WORK, machine.host.proc]
     done = pmuctl("--root", machine.root, "stat", "-j", "-e", "drm-engine-*", *work)
     assert counts(done.stderr)[RENDER] == 3000
+
+
+def test_an_unreadable_client_is_not_taken_for_none(machine):
+    def spoil():
+        del machine["proc/10/fdinfo/3"]
+        (machine.root / "proc/10/fdinfo/3").mkdir()
+
+    def show(busy):
+        del machine["proc/10/fdinfo/3"]
+        machine.client(10, 3, client=1, engine_render=busy, resident_system0=9)
+
+    machine.gpu("i915")
+    machine.client(10, 3, client=1)
+    spoil()
+    interval = machine.watch(RENDER, "drm-resident-system0")
+    show(5000)
+    assert interval() == [None, 9]
+    spoil()
+    assert interval() == [None, None]
+    show(5007)
+    assert interval() == [7, 9]
+
+
+def test_a_hung_gpu_holds_up_neither_discovery_nor_a_reading(machine):
+    machine.gpu("i915")
+    machine.client(10, 3, client=1)
+    del machine["proc/10/fdinfo/3"]
+    os.mkfifo(machine.root / "proc/10/fdinfo/3")
+    assert RENDER in pmuctl("list", "--root", machine.root, "--plugin", "drm").stdout
+    command = [*PMUCTL, "stat", "--root", machine.root, "--read-timeout", "0.2", "-a", "-e", RENDER]
+    with subprocess.Popen([*command, "true"], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert any("<not counted>" in line for line in process.stderr)
+        finally:
+            process.kill()

@@ -8,7 +8,7 @@ class PmuctlError(Exception):
 
     def __init__(self, reason: str, remedy: str | None = None) -> None:
         super().__init__(reason)
-        self.reason = reason
+        self.reason = str(reason)
         self.remedy = remedy
 
     def __str__(self) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import attrs
 
-from pmuctl._api.fields import names, positional
+from pmuctl._api.fields import names, one_of, positional
 from pmuctl._api.pmu import Pmu
 from pmuctl._api.readings import Missing
 
@@ -36,9 +36,7 @@ class Event:
     scale: float = 1
     offset: float = 0
     #: A counter only grows and is reported as a change. A gauge is reported as last read.
-    kind: Kind = attrs.field(
-        default="counter", validator=attrs.validators.in_(("counter", "gauge"))
-    )
+    kind: Kind = attrs.field(default="counter", validator=one_of("counter", "gauge"))
     description: str = ""
     #: The heading it is listed under; by default the plugin's name.
     topic: str = ""

@@ -7,6 +7,8 @@ from typing import Any, Protocol, TypeAlias
 
 import attrs
 
+from pmuctl._api.fields import optional_text
+
 
 @attrs.frozen
 class Missing:
@@ -17,8 +19,8 @@ class Missing:
     Without, it shows as `<not counted>`: a permission, a fault, or support that is unknown.
     """
 
-    reason: str
-    remedy: str | None = None
+    reason: str = attrs.field(converter=str)
+    remedy: str | None = attrs.field(default=None, converter=optional_text)
     unsupported: bool = attrs.field(default=False, kw_only=True)
 
     def __str__(self) -> str:

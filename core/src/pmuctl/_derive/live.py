@@ -11,7 +11,7 @@ from pmuctl._api.pmu import Pmu
 from pmuctl._api.readings import Missing
 from pmuctl._api.target import Target
 from pmuctl._derive.formula import Formula
-from pmuctl._derive.program import Input, Program, Value
+from pmuctl._derive.program import Input, Program, Value, compile_for_each_device
 from pmuctl._derive.selection import Book
 from pmuctl._read.meter import Meter
 from pmuctl._resolve.catalog import Catalog
@@ -37,6 +37,9 @@ class LiveBook(Book):
         self._pmus: dict[str, Pmu] = {}
         self._probed: dict[Pmu, list[Metric]] = {}
         self._no_metrics: set[str] = set()
+        #: By a metric's name and PMU: the plugin that listed it, and its expression.
+        self._authors: dict[tuple[str, str], tuple[str, str]] = {}
+        self._resolved: dict[tuple[str, str], list[ResolvedEvent]] = {}
 
     def metrics(self, name: str) -> Sequence[Formula]:
         folded = name.lower()
@@ -50,6 +53,20 @@ class LiveBook(Book):
         known = super().group(name)
         names = {formula.name for formula in known}
         return [formula for formula in listed if formula.name not in names] + known
+
+    def vetted(self, formula: Formula) -> Formula:
+        author, expression = self._authors.get((formula.name, formula.pmu), ("", None))
+        if formula.typed or formula.expression != expression:
+            return formula
+        try:
+            for program in compile_for_each_device(formula, self):
+                Needs(self, []).add(program)
+        except ExpressionError as error:
+            registry = self._catalog._registry
+            fault = registry.plugins[author].fault(f"in the metric {formula.name}", str(error))
+            registry.report(fault)
+            return formula._replace(expression="0", missing=Missing(fault.reason, fault.remedy))
+        return formula
 
     def known_names(self) -> set[str]:
         metrics = [metric for pmu in self._catalog.pmus() for metric in self._unprobed(pmu)]
@@ -75,17 +92,19 @@ class LiveBook(Book):
         for pmu, items in catalog.offers(devices).items():
             self._probed[pmu] = [item for item in items if isinstance(item, Metric)]
         self._pmus.update({pmu.name: pmu for pmu in pmus})
-        return [
-            Formula.of(metric, None if pmu.scope.per_cpu else pmu)
-            for pmu in pmus
-            for metric in self._probed.get(pmu, self._unprobed(pmu))
-            if wanted(metric)
-        ]
+        formulas = []
+        for pmu in pmus:
+            for metric in filter(wanted, self._probed.get(pmu, self._unprobed(pmu))):
+                formulas.append(Formula.of(metric, None if pmu.scope.per_cpu else pmu))
+                self._authors[metric.name, formulas[-1].pmu] = pmu.plugin, metric.expression
+        return formulas
 
     def events(self, name: str, pmu: str) -> list[ResolvedEvent]:
-        first = self._pmus.get(pmu)
-        events = resolve_text(self._catalog._search, name, merge=self._merge, first=first)
-        return list(map(self._adjust, events))
+        if (name, pmu) not in self._resolved:
+            first = self._pmus.get(pmu)
+            events = resolve_text(self._catalog._search, name, merge=self._merge, first=first)
+            self._resolved[name, pmu] = list(map(self._adjust, events))
+        return self._resolved[name, pmu]
 
     def find_constant(self, kind: str, name: str, pmu: str) -> Value:
         if kind == "strcmp_cpuid_str":

@@ -40,6 +40,10 @@ class Book:
             if name.lower() in map(str.lower, formula.groups)
         ]
 
+    def vetted(self, formula: Formula) -> Formula:
+        """The metric or, if it is a plugin's and broken, one that only says so."""
+        return formula
+
     def known_names(self) -> set[str]:
         formulas = [formula for each in self.defined.values() for formula in each]
         return {name for formula in formulas for name in (formula.name, *formula.groups)}
@@ -66,6 +70,7 @@ def select_metrics(book: Book, arguments: Iterable[str]) -> list[Program]:
                 f"unknown metric or group '{name}'",
                 did_you_mean(name, book.known_names()) or "'pmuctl list metric' shows them",
             )
+        formulas = list(map(book.vetted, formulas))
         if name.lower() == OVERVIEW:
             formulas = [f._replace(overview=True) for f in formulas if f.missing is None]
         for formula in formulas:

@@ -22,7 +22,7 @@ from pmuctl._kit.values import check_values
 from pmuctl._plugins import ranges
 from pmuctl._plugins.entries import Entry, installed_entries
 from pmuctl._plugins.plugin import Plugin
-from pmuctl._resolve.catalog import Catalog
+from pmuctl._resolve.catalog import DEFAULT_READ_TIMEOUT, Catalog
 
 HOOKS = [name for name in vars(Hooks) if not name.startswith("_")]
 #: Every command that needs the plugin waits for `discover`.
@@ -41,7 +41,7 @@ class Findings:
     faults: tuple[PluginError, ...] = ()
 
 
-def check(entry: Entry, host: Host) -> Findings:
+def check(entry: Entry, host: Host, read_timeout: float = DEFAULT_READ_TIMEOUT) -> Findings:
     plugin = Plugin(entry)
     plugin.load()
     breaches = list(_check_hooks(plugin))
@@ -57,9 +57,9 @@ def check(entry: Entry, host: Host) -> Findings:
         return Findings([*breaches, Breach("discover", fault.reason, remedy)], faults=(fault,))
 
     # The first round may load libraries that keep a descriptor for good, so the second is watched.
-    findings = _exercise(entry, host)
+    findings = _exercise(entry, host, read_timeout)
     before = _descriptors()
-    _exercise(entry, host)
+    _exercise(entry, host, read_timeout)
     if leaked := [target for fd, target in _descriptors().items() if before.get(fd) != target]:
         breaches.append(
             Breach(
@@ -144,9 +144,9 @@ def _check_discover(plugin: Plugin, host: Host) -> Iterator[Breach]:
         yield from check_pmu_name(plugin.entry, pmu)
 
 
-def _exercise(entry: Entry, host: Host) -> Findings:
+def _exercise(entry: Entry, host: Host, read_timeout: float) -> Findings:
     """Takes the plugin through every hook, as the commands do."""
-    catalog = Catalog(host, plugins={})
+    catalog = Catalog(host, plugins={}, read_timeout=read_timeout)
     catalog._registry.plugins[entry.name] = Plugin(entry)
     with closing(catalog):
         offers = catalog.offers(catalog.pmus())

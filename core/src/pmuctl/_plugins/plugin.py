@@ -15,6 +15,7 @@ from pmuctl._api.events import Event, Metric, Term
 from pmuctl._api.hooks import API_VERSION, Hooks
 from pmuctl._api.host import Host
 from pmuctl._api.pmu import Pmu
+from pmuctl._api.readings import Missing
 from pmuctl._plugins import ranges
 from pmuctl._plugins.entries import Entry
 
@@ -192,6 +193,10 @@ def _check_fields(item: Any) -> None:
             raise TypeError(f"the type, config and wraps_at of {item.name!r} must be integers")
     else:
         texts, numbers = [item.expression, item.unit, item.description, *item.groups], [item.scale]
+    texts += [getattr(item, field, None) or "" for field in ("caveat", "source")]
+    why = item.absent if isinstance(item, Pmu) else item.missing
+    if not isinstance(why, Missing | None):
+        raise TypeError(f"why {item.name!r} is missing or absent must be given as a Missing")
     if not item.name or not all(isinstance(text, str) for text in (item.name, *texts)):
         raise TypeError(f"the names, labels and units of {item.name!r} must be strings")
     if not all(isinstance(number, (int, float)) and number - number == 0 for number in numbers):

@@ -173,6 +173,18 @@ class Recording:
         return reasons
 
 
+def is_recording(path: str) -> bool:
+    """Also one that is damaged, or of a newer version."""
+    try:
+        if not os.path.isfile(path):
+            return False
+        with open(path, "rb") as file:
+            start = _as_text(file).readline(1 << 16).lstrip()
+    except (OSError, EOFError, zlib.error):
+        return False
+    return start.startswith("{") and f'"{schema.FORMAT}"' in start
+
+
 def _is_time(value: object) -> bool:
     return type(value) is int and 0 <= value < _LONGEST_TIME
 

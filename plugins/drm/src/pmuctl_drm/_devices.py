@@ -10,7 +10,7 @@ from pathlib import Path
 from pmuctl import Host, read_text
 from pmuctl_drm._drivers import DRIVERS, EXAMPLE, FDINFO_NAMES, UNKNOWN
 from pmuctl_drm._fdinfo import Client, Key
-from pmuctl_drm._procfs import fdinfo_paths, numbered, read_clients
+from pmuctl_drm._procfs import fdinfo_paths, glance_at_clients, numbered
 
 _PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _NODE = re.compile(r"(card|renderD|accel)[0-9]+")
@@ -109,4 +109,4 @@ def _present_clients(host: Host, gpus: list[Gpu]) -> list[Client]:
         for node in gpu.nodes
     }
     proc = str(host.proc)
-    return read_clients(fdinfo_paths(proc, numbered(proc), asleep))
+    return glance_at_clients(fdinfo_paths(proc, numbered(proc), asleep))

@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import threading
 from collections.abc import Collection, Iterable
 
 from pmuctl_drm._fdinfo import Client, parse_client
 
 _NODE_FOLDERS = ("/dri", "/accel")
+#: What an ended or private process gives. Any other error must not pass for "no client".
+_OUT_OF_REACH = (FileNotFoundError, ProcessLookupError, NotADirectoryError, PermissionError)
+_GLANCE_SECONDS = 0.5
+#: Held while a glance is under way, so that a hung GPU holds one thread only.
+_glancing = threading.Lock()
 
 
 def _contents(path: str) -> str:
     try:
         with open(path, "rb", buffering=0) as file:
             return file.readall().decode(errors="replace")
-    except OSError:
+    except _OUT_OF_REACH:
         return ""
 
 
 def numbered(folder: str) -> list[int]:
     try:
         return [int(name) for name in os.listdir(folder) if name.isdecimal()]
-    except OSError:
+    except _OUT_OF_REACH:
         return []
 
 
@@ -56,6 +63,25 @@ def fdinfo_paths(proc: str, pids: Iterable[int], spared: Collection[str]) -> lis
 
 def read_clients(paths: Iterable[str]) -> list[Client]:
     return [client for path in paths if (client := parse_client(_contents(path)))]
+
+
+def glance_at_clients(paths: list[str]) -> list[Client]:
+    """Those that answer at once. A driver writes each fdinfo, so a hung GPU can block the read."""
+    clients: list[Client] = []
+
+    def read() -> None:
+        try:
+            for path in paths:
+                with contextlib.suppress(OSError):
+                    clients.extend(read_clients([path]))
+        finally:
+            _glancing.release()
+
+    if paths and _glancing.acquire(timeout=_GLANCE_SECONDS / 10):
+        reader = threading.Thread(target=read, name="pmuctl", daemon=True)
+        reader.start()
+        reader.join(_GLANCE_SECONDS)
+    return clients.copy()
 
 
 class Descendants:

@@ -1,6 +1,7 @@
 """Serve device counters to Prometheus, or write them to a file.
 
 Without -e and -M, every device's supported events are exported: counters as lifetime totals.
+What is counted by process, as a GPU's work is, needs --plugin or -e.
 """
 
 from __future__ import annotations

@@ -54,7 +54,7 @@ def _check(options: argparse.Namespace, catalog: Catalog) -> int:
 
     plugins = catalog._registry.plugins
     plugin = plugins.get(options.name.replace("-", "_")) or catalog._registry.named(options.name)
-    findings = check(plugin.entry, catalog.host)
+    findings = check(plugin.entry, catalog.host, catalog.read_timeout)
     breaches = findings.breaches
     if options.json:
         show("".join(to_json(attrs.asdict(breach)) + "\n" for breach in breaches))

@@ -18,7 +18,7 @@ from pmuctl._cli.output import STDOUT, replace_file, say
 from pmuctl._cli.replaying import Replay
 from pmuctl._cli.stat.options import add_expression_arguments, add_format_arguments, format_style
 from pmuctl._cli.stat.reporter import ASSERTION_FAILED, Reporter
-from pmuctl._record.reader import Recording
+from pmuctl._record.reader import Recording, is_recording
 from pmuctl._record.replay import RunEnd, RunStart
 from pmuctl._record.schema import Header
 from pmuctl._record.series import Collector
@@ -37,13 +37,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, catalog: Catalog) -> int:
     if options.html:
         require_extra("html")
+        if is_recording(options.html):
+            raise UsageError(
+                f"--html would replace the recording {options.html}", "name a new file"
+            )
     with Recording(options.file) as recording:
-        if (
-            options.html
-            and os.path.exists(options.html)
-            and os.path.samefile(options.html, options.file)
-        ):
-            raise UsageError("--html would replace the recording", "name another file")
         header = recording.header
         options.summary = options.summary or options.summary_only or header.summary
         reporter = Reporter(options, _style(options, header), None if options.html else STDOUT)
