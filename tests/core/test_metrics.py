@@ -230,3 +230,10 @@ def test_a_given_name_means_each_device_that_has_it(boxes):
     assert done.returncode == 3
     assert "box_b (serial SER-B): warmth = -5" in done.stderr
     assert "SER-A" not in done.stderr
+
+
+@pytest.mark.parametrize(("scale", "words"), [("9" * 400, "too large"), ("1e99", "<not counted>")])
+def test_a_scale_never_makes_a_metric_infinite(boxes, tmp_path, scale, words):
+    file = tmp_path / "metrics.json"
+    file.write_text(f'[{{"MetricName": "m", "MetricExpr": "1e300", "ScaleUnit": "{scale}%"}}]')
+    assert words in boxes.run("stat", "--metrics-file", file, "-M", "m", "true").stderr

@@ -12,7 +12,7 @@ from pmuctl._account.scaling import scaler
 from pmuctl._account.tick import CAUGHT_UP, DISABLED, Tick
 from pmuctl._api.readings import Missing
 from pmuctl._derive.formula import same_drive
-from pmuctl._derive.program import Input, Program, Value
+from pmuctl._derive.program import NOT_A_NUMBER, Input, Program, Value
 
 #: Counters whose times differ by more than this share were not counted together.
 _SAME_SPAN = 0.05
@@ -73,7 +73,8 @@ class Figure:
         if isinstance(result, Missing):
             return Outcome(result, None, slots)
         partial = next((tick.partial[row] for row in self.input_rows if row in tick.partial), None)
-        return Outcome(result * self.formula.scale, partial, slots)
+        result *= self.formula.scale
+        return Outcome(result if math.isfinite(result) else NOT_A_NUMBER, partial, slots)
 
     def _seconds(self, tick: Tick) -> Value:
         """The time that the counters cover: for a late or seldom-read one, not the tick's."""

@@ -89,11 +89,14 @@ def _formula(record: object) -> Formula | None:
     parse_expression(expression)
     parts = _SCALE_UNIT.fullmatch(scale_unit)
     assert parts is not None
+    scale = float(parts.group(1) or 1)
+    if scale >= 1e100:
+        raise PmuctlError("the number in ScaleUnit is too large")
     return Formula(
         name,
         expression,
         unit=parts.group(2),
-        scale=float(parts.group(1) or 1),
+        scale=scale,
         groups=tuple(filter(None, map(str.strip, groups.split(";")))),
         description=description,
     )
