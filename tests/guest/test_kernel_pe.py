@@ -83,3 +83,24 @@ def test_the_paranoid_levels(guest):
     *_, banned, tracepoint = done.stderr.splitlines()
     assert "perf_event_paranoid is 3, which forbids all counting" in banned
     assert "no permission to read the tracepoints" in tracepoint
+
+
+def test_a_cpu_is_not_opened_while_it_is_still_coming_up(guest):
+    (guest.out / "flap.py").write_text("""
+import os, subprocess, pmuctl
+
+online = "/sys/devices/system/cpu/cpu1/online"
+with pmuctl.Session("syscalls:sys_enter_getppid") as session:
+    for _ in range(30):
+        subprocess.run(f"echo 0 >{online}", shell=True)
+        session.read()
+        with subprocess.Popen(f"echo 1 >{online}", shell=True) as returning:
+            while returning.poll() is None:
+                session.read()
+        session.read()
+        os.sched_setaffinity(0, {1})
+        [os.getppid() for _ in range(7)]
+        os.sched_setaffinity(0, {0, 1})
+        print(session.read().all()[0].value)
+""")
+    assert guest.run("python /out/flap.py").stdout.split() == ["7"] * 30

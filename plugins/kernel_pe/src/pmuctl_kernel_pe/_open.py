@@ -71,6 +71,9 @@ class _Group:
 def open_batch(
     machine: Machine, events: Sequence[ResolvedEvent], target: Target, cleanup: ExitStack
 ) -> Opened:
+    # A CPU that is still on its way up accepts events, and then never counts them.
+    if target.cpu in target.cpus and target.cpu not in machine.host.online_cpus():
+        raise offline(target.cpu)
     opener = _Opener(machine, events, Place(target, cleanup))
     cleanup.callback(opener.close)
     for positions in _groups.plan(events, on_cpu=target.cpu is not None):
