@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from pmuctl._api.errors import PmuctlError
+from pmuctl._resolve.catalog import DEFAULT_READ_TIMEOUT
 
 
 class UsageError(PmuctlError):
@@ -20,10 +21,10 @@ class Parser(argparse.ArgumentParser):
 
     def parse_in_any_order(self, arguments: list[str]) -> argparse.Namespace:
         """Plain `parse_args` refuses an option between two names, as in `read a -j b`."""
-        takes_rest = any(a.nargs in (argparse.REMAINDER, argparse.PARSER) for a in self._actions)
-        if takes_rest or not self.parse_known_args(arguments)[1]:
+        if any(a.nargs in (argparse.REMAINDER, argparse.PARSER) for a in self._actions):
             return self.parse_args(arguments)
-        return self.parse_intermixed_args(arguments)
+        options, left_over = self.parse_known_args(arguments)
+        return self.parse_intermixed_args(arguments) if left_over else options
 
 
 def _formatter(prog: str) -> argparse.HelpFormatter:
@@ -57,9 +58,9 @@ def command_parser(name: str, description: str | None) -> Parser:
     shared.add_argument(
         "--read-timeout",
         type=duration("s"),
-        default=2.0,
+        default=DEFAULT_READ_TIMEOUT,
         metavar="SECONDS",
-        help="how long a device may take to answer (2)",
+        help=f"how long a device may take to answer ({DEFAULT_READ_TIMEOUT:g})",
     )
     return parser
 

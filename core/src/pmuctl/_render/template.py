@@ -22,11 +22,10 @@ _WIDTH = 6
 
 
 class Template:
-    """`forms` has the rows to show, by number; None for one that its printer must write itself."""
+    """`forms` has the rows to show, in order; None for one that its printer must write itself."""
 
     def __init__(self, forms: dict[int, Form | None], *, timed: bool = True) -> None:
         self._numbers = list(forms)
-        self._all_first = self._numbers == list(range(len(forms)))
         self._timed = timed
         self._own = [(at, row) for at, row in enumerate(forms) if forms[row] is None]
         filled = [form or _BLANK for form in forms.values()]
@@ -52,6 +51,6 @@ class Template:
         return "".join(pieces)
 
     def _shown(self, column: Sequence[Any]) -> Sequence[Any]:
-        if self._all_first and len(column) == len(self._numbers):
+        if len(column) == len(self._numbers):  # no row is hidden
             return column
         return [column[number] for number in self._numbers]
