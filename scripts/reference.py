@@ -18,6 +18,7 @@ SENSORS = "temp1 in0 curr1 power1 energy1 fan1 humidity1 freq1"
 MACHINE = {f"sys/class/hwmon/hwmon0/{sensor}_input": "1" for sensor in SENSORS.split()}
 MACHINE["sys/class/hwmon/hwmon0/name"] = "chip"
 TYPES = "Pmu Scope Event Metric ResolvedEvent Term Target Host Missing Opened Narrowed"
+HELPERS = "read_text parse_cpu_list run_as_root NvmeGuard"
 
 
 def table(heading: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
@@ -76,6 +77,32 @@ def hooks_page() -> Iterator[str]:
         yield f"## `{name}`"
         yield inspect.getdoc(kind) or ""
         yield table(("Field", "Meaning"), fields(kind))
+    yield "## Helpers"
+    for name in HELPERS.split():
+        yield from helper(name, getattr(pmuctl, name))
+
+
+def helper(name: str, offered: object) -> Iterator[str]:
+    """A function, or a class with its public methods."""
+    yield f"### `{name}{parameters(offered)}`"
+    yield inspect.getdoc(offered) or ""
+    members = vars(offered).items() if inspect.isclass(offered) else ()
+    yield table(
+        ("Member", "Meaning"),
+        (
+            (code(member + parameters(value)), " ".join(inspect.getdoc(value).split()))
+            for member, value in members
+            if not member.startswith("_")
+        ),
+    )
+
+
+def parameters(offered: object) -> str:
+    if not callable(offered):
+        return ""
+    return (
+        f"({', '.join(name for name in inspect.signature(offered).parameters if name != 'self')})"
+    )
 
 
 def fields(kind: type) -> Iterator[tuple[str, str]]:

@@ -183,7 +183,7 @@ def test_without_root_list_works_and_stat_names_the_remedy(guest):
     assert "zns" in pages(done.stdout, "nvme1")
     done = guest.run("unprivileged pmuctl stat -e smart_temperature -- true", check=False)
     assert done.returncode == 1
-    assert done.stderr.count("run pmuctl with sudo") == 1
+    assert done.stderr.count("run as root: sudo ") == 1
 
 
 @pytest.mark.parametrize("drop", ["setpriv --bounding-set=-sys_admin", "unshare --map-root-user"])

@@ -2,9 +2,13 @@
 
 import itertools
 import json
+import re
+
+import pytest
 
 from support.cli import json_lines
 
+PASSING = "not answer|cannot be reached|controller is (resetting|connecting)"
 # Each step waits for pmuctl's own output, so a slow guest changes nothing but the number of ticks.
 SCENARIO = r"""
 set -e
@@ -74,7 +78,7 @@ def test_counting_survives_a_reset_a_removal_and_a_return(fresh_guest):
         if row["counter-value"].startswith("<") and row["event"] != "task-clock":
             assert row["counter-value"] == "<not counted>" and row["reason"]
             # Under emulation any drive may miss a tick; only the removed one may be lost.
-            assert row["pmu"] == "nvme_nvme2" or "not answer" in row["reason"]
+            assert row["pmu"] == "nvme_nvme2" or re.search(PASSING, row["reason"])
 
     # Neither the resets nor the neighbour's removal lost a byte.
     for drive, earlier in before.items():
@@ -89,3 +93,27 @@ def test_counting_survives_a_reset_a_removal_and_a_return(fresh_guest):
     returned = totals["nvme_nvme2/smart_data_units_written/"]
     assert float(returned["counter-value"]) == 5_120_000
     assert returned["reason"]  # it does not cover the gap
+
+
+@pytest.mark.parametrize("event", ["smart_temperature", "temp_composite"])
+def test_a_command_that_timed_out_is_not_sent_again(fresh_guest, event):
+    # A device that may not master the bus completes nothing, until a reset lets it again.
+    (fresh_guest.out / "scenario").write_text(r"""
+        set -e
+        drive=/sys/class/nvme/nvme0
+        [[ $(xargs <$drive/serial) == PLAIN0 ]]
+        until grep -q 49.85 /tmp/rows; do sleep 0.1; done
+        echo 3 >/sys/module/nvme_core/parameters/admin_timeout
+        printf '\002' | dd of=$drive/device/config bs=1 seek=4 status=none
+        until dmesg | grep -qE 'will reset|reset controller'; do sleep 0.1; done
+        until nvme smart-log /dev/nvme0 &>/dev/null; do sleep 0.1; done
+        goal=$(($(wc -l </tmp/rows) + 10))
+        until (($(wc -l </tmp/rows) >= goal)); do sleep 0.1; done
+    """)
+    done = fresh_guest.run(f"""
+        pmuctl stat -j -o /tmp/rows -I 300 --device PLAIN0 -e {event} -- bash /out/scenario &&
+            tail -10 /tmp/rows
+    """)
+    reasons = [row["reason"] for row in json_lines(done.stdout)]
+    assert len(reasons) == 10
+    assert all("log page 02h timed out after 3 s" in reason for reason in reasons)

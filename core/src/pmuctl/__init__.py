@@ -22,8 +22,10 @@ if TYPE_CHECKING:
     from pmuctl._api.events import Event, Metric, Modifiers, ResolvedEvent, Term
     from pmuctl._api.hooks import API_VERSION, hookimpl
     from pmuctl._api.host import Host, parse_cpu_list, read_text
+    from pmuctl._api.nvme_guard import NvmeGuard
     from pmuctl._api.pmu import Capability, Pmu, Scope
     from pmuctl._api.readings import DirectReader, Missing, Narrowed, Opened, Reading
+    from pmuctl._api.root import run_as_root
     from pmuctl._api.target import Target
     from pmuctl._cli.launch import Launcher
     from pmuctl._cli.signals import Interrupts
@@ -36,7 +38,7 @@ if TYPE_CHECKING:
     from pmuctl._render.text import printable
     from pmuctl._resolve.catalog import Catalog
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "API_VERSION",
@@ -60,6 +62,7 @@ __all__ = [
     "Modifiers",
     "Narrowed",
     "NotCountedError",
+    "NvmeGuard",
     "Opened",
     "PluginError",
     "Pmu",
@@ -82,6 +85,7 @@ __all__ = [
     "printable",
     "read",
     "read_text",
+    "run_as_root",
 ]
 
 _MODULES = {
@@ -90,8 +94,10 @@ _MODULES = {
     "_api.events": "Event Metric Modifiers ResolvedEvent Term",
     "_api.hooks": "API_VERSION hookimpl",
     "_api.host": "Host parse_cpu_list read_text",
+    "_api.nvme_guard": "NvmeGuard",
     "_api.pmu": "Capability Pmu Scope",
     "_api.readings": "DirectReader Missing Narrowed Opened Reading",
+    "_api.root": "run_as_root",
     "_api.target": "Target",
     "_cli.launch": "Launcher",
     "_cli.signals": "Interrupts",

@@ -147,7 +147,7 @@ def test_statistics_that_are_switched_off_are_not_zero(machine):
     machine.add("zram0", queue__iostats=0, stat=BUSY)
     drive, ram, zram = machine.measure({}, "disk_reads")
     assert (drive.value, ram.value, zram.value) == (None, None, 0)
-    assert "write 1 to" in drive.reason
+    assert "echo 1 | sudo tee" in drive.reason
 
 
 def test_a_drive_that_returns_under_another_name_is_found_by_serial(machine):

@@ -8,8 +8,9 @@ from contextlib import ExitStack
 import pytest
 
 import pmuctl_hwmon as hwmon
-from pmuctl import DeviceLost, Missing
-from pmuctl_hwmon import _batch
+from pmuctl import Catalog, DeviceLost, Host, Missing, Session
+from pmuctl.testing import SteppedClock
+from pmuctl_hwmon import _batch, _nvme
 
 
 @pytest.fixture
@@ -98,7 +99,7 @@ def test_failing_side_files_leave_the_value(sysfs, opened):
 
 
 def test_only_chosen_sensors_are_read_and_each_once(sysfs, opened, driver):
-    sysfs.add(0, "nvme", temp1_input=1, temp1_max=5, temp1_alarm=0, temp2_input=2, temp3_input=3)
+    sysfs.add(0, "chip", temp1_input=1, temp1_max=5, temp1_alarm=0, temp2_input=2, temp3_input=3)
     assert opened("temp3", "temp1", "temp3")() == [3, 1, 3]
     assert driver.reads == ["temp3_input", "temp1_input"]
 
@@ -149,3 +150,23 @@ def test_a_file_that_its_driver_makes_anew_is_opened_anew(sysfs, opened, driver)
     (chip / "power1_average").write_text("6\n")
     assert isinstance(read()[0], Missing)
     assert read() == [6]
+
+
+@pytest.mark.parametrize(("waited", "reads"), [(60, 1), (0, 3)], ids=["timeout", "quick resets"])
+def test_a_drive_whose_read_resets_it_is_left_alone(sysfs, monkeypatch, waited, reads):
+    clock, sent = SteppedClock(), []
+
+    def cancelled(*arguments):
+        sent.append(clock.advance(waited))
+        raise OSError(errno.EINTR, os.strerror(errno.EINTR))
+
+    sysfs.add_drive(0, "SERIAL", 0, temp2_input=1000)
+    with (
+        Catalog(Host(sys=sysfs.root, clock=clock), plugins={"hwmon": hwmon}) as catalog,
+        Session("temp1", "temp2", catalog=catalog) as session,
+    ):
+        assert session.read()["temp1"].value == 40
+        monkeypatch.setattr(_nvme, "pread_once", cancelled)
+        *_, last = (session.read() for _ in range(10))
+    assert all("not sent again" in count.reason for count in last.all())
+    assert len(sent) == reads

@@ -166,7 +166,7 @@ def test_a_core_event_without_a_register_is_read_through_its_page(extension, may
         assert counter.read() >= PAGES
         if _direct.native.HAS_REGISTERS:
             assert "perf_event" in Path("/proc/self/maps").read_text()
-            assert (counter.path, "write 1 to" in counter.why) == ("read", True)
+            assert (counter.path, "echo 1 | sudo tee" in counter.why) == ("read", True)
     assert "perf_event" not in Path("/proc/self/maps").read_text()
 
 
@@ -206,7 +206,7 @@ def test_a_register_that_is_unsafe_or_wrong_is_not_used(tree, hybrid, restartabl
 @pytest.mark.parametrize(
     ("files", "switch", "route", "words"),
     [
-        ({"rdpmc": 0}, None, Route.DENIED, "write 1 to"),
+        ({"rdpmc": 0}, None, Route.DENIED, "echo 1 | sudo tee"),
         ({"rdpmc": 1}, None, Route.DENIED, "does not let"),
         ({"rdpmc": 0}, None, Route.NO_INDEX, "not on a hardware counter"),
         ({}, None, Route.DENIED, "does not let"),

@@ -9,6 +9,7 @@ import shlex
 import struct
 import subprocess
 import sysconfig
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -81,7 +82,8 @@ class MadeUpEvent:
     """A file whose first page is the event's page, and whose read(2) answers from the second."""
 
     def __init__(self, native, pinned=False, **fields):
-        self.descriptor = os.memfd_create("made-up-event")
+        with tempfile.NamedTemporaryFile(prefix="made-up-event") as file:
+            self.descriptor = os.dup(file.fileno())
         os.ftruncate(self.descriptor, mmap.PAGESIZE)
         self.write(**USUAL | fields)
         self.answer(FROM_THE_KERNEL, 5, 5)

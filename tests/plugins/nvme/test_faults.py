@@ -10,7 +10,7 @@ import time
 import pytest
 
 import pmuctl_nvme
-from pmuctl import DeviceLost
+from pmuctl import DeviceLost, run_as_root
 
 KELVIN, WRITES = (1, 2), (80, 16)
 GOOD = {KELVIN: 300}
@@ -151,7 +151,7 @@ def test_missing_privilege_is_found_on_opening_and_not_remembered(machine, drive
     machine.become(*user)
     [pmu] = machine.pmus()
     (denied, zones), _ = machine.open("smart_temperature", "zns_nrzid", pmu=pmu)
-    assert (denied.unsupported, denied.remedy) == (False, "run pmuctl with sudo")
+    assert (denied.unsupported, denied.remedy) == (False, run_as_root())
     assert zones.unsupported
     assert {"smart_temperature", "fdp_mbe", "ocp_refreshes"} <= machine.listed()
     assert drive.sent == []
@@ -162,7 +162,7 @@ def test_missing_privilege_is_found_on_opening_and_not_remembered(machine, drive
 def test_a_kernel_that_refuses_identify_gives_the_same_remedy(machine, drive):
     drive.identify_failures = [failure(errno.EACCES)]
     outcomes, _ = machine.open("smart_temperature", "error_count")
-    assert [outcome.remedy for outcome in outcomes] == ["run pmuctl with sudo"] * 2
+    assert [outcome.remedy for outcome in outcomes] == [run_as_root()] * 2
     assert len(drive.sent) == 1
 
 

@@ -152,7 +152,7 @@ def test_without_root_energy_names_the_remedy_and_the_overview_leaves_it_out(tmp
         return run_unprivileged([*PMUCTL, "--root", tmp_path, *arguments], reach=[tmp_path])
 
     done = run("stat", "-e", "rapl_package", "true")
-    assert (done.returncode, done.stderr.count("with sudo")) == (1, 1)
+    assert (done.returncode, done.stderr.count("run as root: sudo ")) == (1, 1)
     assert "needs root" in run("list", "--plugin", "powercap").stderr
     assert "package_energy" not in run("stat", "-M", "overview", "true").stderr
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 #: Rises when hooks or types gain something. A plugin that needs the addition says so with a
 #: module-level `API_VERSION`, and an older core then refuses it by name.
-API_VERSION = 1
+API_VERSION = 2
 
 hookspec = pluggy.HookspecMarker("pmuctl")
 hookimpl = pluggy.HookimplMarker("pmuctl")

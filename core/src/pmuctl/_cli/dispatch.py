@@ -8,6 +8,7 @@ from typing import Any
 
 from pmuctl._api.errors import CommandError, NotCountedError, PluginError, PmuctlError
 from pmuctl._api.host import Host
+from pmuctl._api.root import rerun_with
 from pmuctl._cli.arguments import Parser, UsageError, command_parser
 from pmuctl._cli.limits import raise_descriptor_limit
 from pmuctl._cli.output import OutputError, say, say_error, show
@@ -46,12 +47,19 @@ def dispatch(arguments: list[str]) -> int:
             options = _parser_of(name, command).parse_in_any_order(rest)
         except SystemExit as ended:  # after --help
             return int(ended.code or 0)
+        _note_rerun(name, rest, options)
         return _run(name, command, options)
     except PmuctlError as error:
         say_error(error, verbose=bool(options.verbose))
         if isinstance(error, CommandError):
             return error.status
         return 1 if isinstance(error, (NotCountedError, OutputError)) else 2
+
+
+def _note_rerun(name: str, arguments: list[str], options: argparse.Namespace) -> None:
+    # By then, this run will have made its recording.
+    force = ["--force"] * bool(name == "stat" and options.record and not options.force)
+    rerun_with([name, *force, *arguments], runs_commands=bool(getattr(options, "command", None)))
 
 
 def _parser_of(name: str, command: Any) -> Parser:

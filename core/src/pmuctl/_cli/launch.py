@@ -7,6 +7,7 @@ import signal
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from pmuctl._api.root import run_as_root
 from pmuctl._cli.arguments import UsageError
 from pmuctl._cli.limits import restore_descriptor_limit
 from pmuctl._open.command import Command, original_environment
@@ -74,5 +75,5 @@ def _find_user(name: str) -> struct_passwd:
     except (KeyError, ValueError, OverflowError):
         raise UsageError(f"--run-as: there is no user '{name}'") from None
     if os.geteuid() not in (0, user.pw_uid):
-        raise UsageError("--run-as needs root", "run pmuctl under sudo")
+        raise UsageError("--run-as needs root", run_as_root())
     return user

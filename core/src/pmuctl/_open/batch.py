@@ -12,6 +12,7 @@ from pmuctl._api.errors import DeviceLost, PluginError, PmuctlError
 from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.pmu import Pmu, Scope
 from pmuctl._api.readings import DirectReader, Missing, Narrowed, Opened
+from pmuctl._api.root import run_as_root
 from pmuctl._api.target import Target
 from pmuctl._plugins.plugin import FAULTS
 from pmuctl._resolve.catalog import Catalog
@@ -143,7 +144,7 @@ class Batch:
         """The reason to show for a failure. One that is the plugin's own fault names it."""
         if isinstance(cause, OSError) and cause.errno is not None:
             about = f"{cause.filename}: " if cause.filename else ""
-            remedy = "run as root" if isinstance(cause, PermissionError) else None
+            remedy = run_as_root() if isinstance(cause, PermissionError) else None
             return Missing(f"{self.pmu.name}: {about}{cause.strerror}", remedy)
         if isinstance(cause, PmuctlError) and not isinstance(cause, PluginError):
             return Missing(cause.reason, cause.remedy)

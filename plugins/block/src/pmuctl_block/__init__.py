@@ -12,6 +12,8 @@ from pmuctl_block._statistics import open_statistics
 
 Reader = Callable[[], "list[int | Missing] | Missing"]
 
+API_VERSION = 2
+
 
 @hookimpl
 def discover(host: Host) -> list[Pmu]:

@@ -43,7 +43,7 @@ class Disk:
         if os.path.isdir(f"{self.folder}/mq"):
             return Missing(
                 f"the kernel's statistics are switched off for {self.name}",
-                f"write 1 to {self.folder}/queue/iostats",
+                f"switch them on: echo 1 | sudo tee {self.folder}/queue/iostats",
             )
         # Of the drivers without a request queue, some count whatever that switch says.
         if any(field != "0" for field in self.attribute("stat").split()):

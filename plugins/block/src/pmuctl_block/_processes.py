@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from pmuctl import Missing, Target
+from pmuctl import Missing, Target, run_as_root
 from pmuctl_block._procfs import Family, Process, read_bytes, read_process
 
 _USAGE_BLOCK = 512
@@ -23,7 +23,6 @@ _NEEDS_CHILDREN = Missing(
     "measure the children too, or name threads with -t",
     unsupported=True,
 )
-_REFUSED = Missing("the I/O of another user's process is private", "run as root")
 _ENDED = Missing(
     "the target ended, and took its I/O since the last read with it",
     "let pmuctl start the command",
@@ -72,7 +71,7 @@ class _Tasks:
         for thread in self._threads:
             folder = f"{self._proc}/{thread}/task/{thread}"
             if (own := read_bytes(folder)) is None:
-                return _REFUSED if read_process(folder) else _ENDED
+                return _refused() if read_process(folder) else _ENDED
             parts.append(own)
         members = self._walk()
         reaped = None
@@ -84,7 +83,7 @@ class _Tasks:
             if root is None or self._started.setdefault(pid, root.started) != root.started:
                 return _ENDED
             if root.moved is None and not root.exited:
-                return _REFUSED
+                return _refused()
             if root.moved is None and not (self._command and pid == self._command.pid):
                 return _ENDED
         self._replace_members(members, reaped)
@@ -119,3 +118,7 @@ class _Tasks:
                 if parent is None or parent.discards_children:
                     self._departed = _sum((self._departed, before.moved))
         self._members = members
+
+
+def _refused() -> Missing:
+    return Missing("the I/O of another user's process is private", run_as_root())

@@ -21,6 +21,7 @@ from pmuctl_drm._batch import Batch, open_batch
 from pmuctl_drm._devices import find_gpus, stand_in
 from pmuctl_drm._events import event_named, gpu_events, gpu_metrics
 
+API_VERSION = 2
 TYPE_RANGE = range(0xFFFE0000, 0xFFFF0000)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from time import thread_time_ns
 
-from pmuctl import Missing, Narrowed, Opened, Target
+from pmuctl import Missing, Narrowed, Opened, Target, run_as_root
 from pmuctl_drm._devices import Gpu
 from pmuctl_drm._events import COUNTERS
 from pmuctl_drm._fdinfo import MEMORY_KINDS, Key
@@ -16,8 +16,6 @@ from pmuctl_drm._usage import Usage
 _CHEAP_SEARCH_NS = 2_000_000
 _SEARCH_PAUSE = 50
 
-_PRIVATE = Missing("the descriptors of another user's process are private", "run as root")
-_OWN_ONLY = Narrowed("", "other users' GPU clients are left out", "run as root")
 _NO_CLIENT = Missing("only a client of the GPU shows it, and the target has none")
 _NO_RATE = Missing("no client lasted long enough to show the rate of the GPU's clock")
 
@@ -27,8 +25,9 @@ def open_batch(gpu: Gpu, keys: Sequence[Key], target: Target) -> Opened | Missin
     tasks = [] if target.cpus else [*target.processes, *target.threads]
     private = [is_private(proc, pid) for pid in tasks or [1]]
     if tasks and all(private):
-        return _PRIVATE
-    outcome = _OWN_ONLY if any(private) else None
+        return Missing("the descriptors of another user's process are private", run_as_root())
+    own_only = Narrowed("", "other users' GPU clients are left out", run_as_root())
+    outcome = own_only if any(private) else None
     return Opened(Batch(gpu, keys, target, tasks), [outcome] * len(keys))
 
 

@@ -11,6 +11,7 @@ from pmuctl_hwmon._chips import chip_pmus
 from pmuctl_hwmon._metrics import chip_metrics, gpu_metrics
 from pmuctl_hwmon._sensors import KINDS, sensor_by_config, sensor_by_name, sensor_events
 
+API_VERSION = 2
 TYPE_RANGE = range(0xFFFF0000, 0xFFFFFFFE)
 
 
@@ -22,7 +23,7 @@ def discover(host: Host) -> list[Pmu]:
         "load the chip's driver, which sensors-detect can name",
         unsupported=True,
     )
-    return chip_pmus(folder) or [Pmu("hwmon", absent=absent)]
+    return chip_pmus(host, folder) or [Pmu("hwmon", absent=absent)]
 
 
 @hookimpl

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import pread
 
-from pmuctl import DeviceLost, Missing
+from pmuctl import DeviceLost, Missing, NotCountedError, run_as_root
 from pmuctl_hwmon._chips import Chip
 from pmuctl_hwmon._identity import folder_mark
 from pmuctl_hwmon._sensors import SensorFiles, split_config
@@ -25,18 +25,20 @@ _NO_SENSOR = Missing("the chip no longer has the sensor")
 _CAUSES = {
     errno.ENODATA: "the sensor is disabled or has no value",
     errno.EAGAIN: "the device is asleep or not ready",
+    errno.EINTR: "the device is being reset",
     errno.EBUSY: "the device is busy or suspended",
     errno.EPERM: "the device is suspended or refuses the read",
     errno.ENXIO: "the device is off",
     errno.ENODEV: "the device is off",
 }
-_REMEDIES = {errno.EACCES: "run as root", errno.EMFILE: "raise the limit with ulimit -n"}
+_REMEDIES = {errno.EMFILE: "raise the limit with ulimit -n"}
 
 
 def _failure(error: OSError) -> Missing:
     code = error.errno or 0
     cause = _CAUSES.get(code, "the sensor could not be read")
-    return Missing(f"{cause} ({error.strerror})", _REMEDIES.get(code))
+    remedy = run_as_root() if code == errno.EACCES else _REMEDIES.get(code)
+    return Missing(f"{cause} ({error.strerror})", remedy)
 
 
 class Batch:
@@ -49,6 +51,11 @@ class Batch:
         # Each event's place in `_sensors`, where a sensor was asked for more than once.
         self._places: list[int] | None = None
         self._power_status: int | None = None
+        self._guarded: Callable[[int, int, int], bytes] | None = None
+        if chip.name == "nvme":
+            from pmuctl_hwmon._nvme import GuardedReader
+
+            self._guarded = GuardedReader(chip)
 
     def open(self, configs: Sequence[int]) -> list[Missing | None]:
         """Opens the sensors, and returns why each failed, if it did."""
@@ -96,15 +103,17 @@ class Batch:
             self._check_present()
             return _SUSPENDED
         values: list[int | Missing] = []
-        add = values.append
+        add, read = values.append, self._guarded or pread
         for descriptor, fault, lowest, highest, unknown in self._sensors:
             if fault is not None and self._says(fault, b"1"):
                 add(_FAULT)
                 continue
             try:
-                value = int(pread(descriptor, _LONGEST, 0))
+                value = int(read(descriptor, _LONGEST, 0))
             except ValueError:
                 add(_NO_NUMBER)
+            except NotCountedError as error:
+                add(Missing(error.reason, error.remedy))
             except OSError as error:
                 add(_failure(error))
                 self._renew_if_stale(descriptor, error)

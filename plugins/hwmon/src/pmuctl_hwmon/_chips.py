@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from pmuctl import Pmu, read_text
+from pmuctl import Host, Pmu, read_text
 from pmuctl_hwmon._identity import folder_mark, place_of, product_of
 from pmuctl_hwmon._words import word
 
@@ -15,7 +15,8 @@ from pmuctl_hwmon._words import word
 class Chip:
     """One `hwmonN` folder, as it was when it was found."""
 
-    def __init__(self, folder: Path, sysfs: Path) -> None:
+    def __init__(self, host: Host, folder: Path, sysfs: Path) -> None:
+        self.host = host
         self.folder = folder
         self.mark = folder_mark(folder)
         self.name = read_text(folder / "name") or read_text(folder / "device/name") or ""
@@ -57,14 +58,14 @@ def _digest(text: str) -> str:
     return f"{crc32(text.encode(errors='replace')):08x}"
 
 
-def chip_pmus(hwmon_class: Path) -> list[Pmu]:
+def chip_pmus(host: Host, hwmon_class: Path) -> list[Pmu]:
     try:
         entries = os.listdir(hwmon_class)
     except OSError:
         return []
     numbers = sorted(int(name[5:]) for name in entries if re.fullmatch("hwmon[0-9]+", name))
     sysfs = Path(os.path.realpath(hwmon_class.parent.parent))
-    found = (Chip(hwmon_class / f"hwmon{number}", sysfs) for number in numbers)
+    found = (Chip(host, hwmon_class / f"hwmon{number}", sysfs) for number in numbers)
     chips = [chip for chip in found if chip.mark is not None]
     _break_ties(chips)
     return [

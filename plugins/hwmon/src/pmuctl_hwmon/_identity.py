@@ -51,8 +51,7 @@ def product_of(name: str, device: Path) -> tuple[dict[str, str], str]:
     """A device's model and serial, and what else sets it apart, from the kernel's own copies."""
     apart = ""
     if name == "nvme":
-        # On older kernels the parent is the PCI function, with the controller below it.
-        controller = next(device.glob("nvme/nvme*"), device)
+        controller = nvme_controller(device)
         model, serial = read_text(controller / "model"), read_text(controller / "serial")
         # A drive's controllers share its serial. A fabric gives a new id at each connection.
         local = read_text(controller / "transport") in (None, "pcie")
@@ -64,6 +63,11 @@ def product_of(name: str, device: Path) -> tuple[dict[str, str], str]:
         hid = dict(line.split("=", 1) for line in lines if line.startswith("HID_") and "=" in line)
         model, serial = hid.get("HID_NAME"), hid.get("HID_UNIQ")
     return {key: text for key, text in (("model", model), ("serial", serial)) if text}, apart
+
+
+def nvme_controller(device: Path) -> Path:
+    """On older kernels a chip's parent is the PCI function, with the controller below it."""
+    return next(device.glob("nvme/nvme*"), device)
 
 
 def _scsi_serial(device: Path) -> str:

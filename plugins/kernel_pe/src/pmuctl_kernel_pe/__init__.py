@@ -33,6 +33,7 @@ __all__ = [
     "sample",
 ]
 
+API_VERSION = 2
 TYPE_RANGE = range(0x80000000)
 
 

@@ -89,11 +89,12 @@ def _switched_off(source: Source, route: Route) -> str | None:
     off = "user-space access to the counters is off"
     if "rdpmc" in source.formats:
         switch = read_text(source.machine.host.proc / "sys/kernel/perf_user_access")
-        return f"{off}; as root, run: sysctl kernel.perf_user_access=1" if switch == "0" else None
+        remedy = "switch it on: sudo sysctl kernel.perf_user_access=1"
+        return f"{off}; {remedy}" if switch == "0" else None
     if route is not Route.DENIED or source.folder is None:
         return None
     file = source.folder / "rdpmc"
     # Only root can read it. What it held when the event was opened is what counts.
     if not file.exists() or source.text("rdpmc") not in (None, "0"):
         return None
-    return f"{off}; as root, write 1 to {file}, then open the counter again"
+    return f"{off}; open the counter again after: echo 1 | sudo tee {file}"

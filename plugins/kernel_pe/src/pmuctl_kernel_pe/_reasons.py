@@ -7,7 +7,7 @@ import os
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from pmuctl import Capability, Missing, Narrowed, ResolvedEvent, read_text
+from pmuctl import Capability, Missing, Narrowed, ResolvedEvent, read_text, run_as_root
 from pmuctl_kernel_pe import _attr
 from pmuctl_kernel_pe._attr import DUMMY, Attr
 from pmuctl_kernel_pe._generic import BREAKPOINT, CACHE, HARDWARE, TRACEPOINT
@@ -32,7 +32,7 @@ def _unsupported(reason: str, remedy: str | None = None) -> Missing:
 
 
 def _lower_paranoid(level: int) -> str:
-    return f"run as root or with CAP_PERFMON, or have root run: sysctl {_PARANOID}={level}"
+    return f"set the sysctl {_PARANOID}={level}, or {run_as_root()}"
 
 
 class Reasons:
@@ -121,14 +121,14 @@ class Reasons:
                 return Missing(self._forbids("counting on whole CPUs"), _lower_paranoid(0))
             return Missing(
                 "no permission to observe a task that is another user's, or privileged",
-                "run as root or with CAP_PERFMON",
+                f"get CAP_PERFMON, or {run_as_root()}",
             )
         in_kernel = DUMMY.having(0, without=_attr.USER_ONLY)
         if not attr.flags & _attr.EXCLUDE_KERNEL and kernel.refusal(in_kernel) in _FORBIDDEN:
             return Missing(self._forbids("counting in the kernel"), _lower_paranoid(1))
         if os.geteuid() == 0:
             return Missing("the kernel forbids this event even to this root user")
-        return Missing("the kernel keeps this event for privileged users", "run as root")
+        return Missing("the kernel keeps this event for privileged users", run_as_root())
 
     def _limit(self, attr: Attr, code: int) -> Missing | None:
         if code == errno.EMFILE:

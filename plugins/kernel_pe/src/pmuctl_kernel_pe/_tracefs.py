@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
-from pmuctl import Event, EventError, Host, Missing
+from pmuctl import Event, EventError, Host, Missing, run_as_root
 from pmuctl_kernel_pe._generic import TRACEPOINT
 
 
@@ -43,7 +43,7 @@ class Tracefs:
             return _forbidden(forbidden)
         return Missing(
             "tracepoints need tracefs, which is not mounted",
-            f"as root: mount -t tracefs nodev {self._usual}",
+            f"mount it: sudo mount -t tracefs nodev {self._usual}",
         )
 
     def _matching(self, folder: str, pattern: str) -> list[str]:
@@ -105,5 +105,5 @@ def _read_id(path: str) -> int | None:
 def _forbidden(point: Path) -> Missing:
     return Missing(
         f"no permission to read the tracepoints in {point}",
-        f"run as root, or have root run: mount -o remount,mode=750,gid={os.getgid()} {point}",
+        f"have it remounted with mode=750,gid={os.getgid()}, or {run_as_root()}",
     )

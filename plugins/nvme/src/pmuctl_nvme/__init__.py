@@ -17,6 +17,7 @@ from pmuctl_nvme._terms import apply_terms
 
 __all__: list[str] = []
 
+API_VERSION = 2
 TYPE_RANGE = range(0xFFFD0000, 0xFFFE0000)
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import array
-import fcntl
+import functools
 import os
 import struct
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 GET_LOG_PAGE = 0x02
 IDENTIFY = 0x06
@@ -72,11 +72,23 @@ def number(data: bytes, offset: int, size: int) -> int:
 
 
 def ioctl(descriptor: int, passthru: bytearray) -> int:
-    """The one call that reaches a drive; tests replace it. Returns the NVMe status.
+    """The one call that reaches a drive; tests replace it. Returns the NVMe status."""
+    import ctypes
 
-    Only for a mutable argument does Python pass the status on.
-    """
-    return int(fcntl.ioctl(descriptor, _NVME_IOCTL_ADMIN_CMD, passthru))
+    # Not fcntl.ioctl: from Python 3.14 it retries on EINTR, which is how a timeout ends.
+    argument = (ctypes.c_char * len(passthru)).from_buffer(passthru)
+    status = _libc().ioctl(descriptor, ctypes.c_ulong(_NVME_IOCTL_ADMIN_CMD), argument)
+    if status < 0:
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code))
+    return int(status)
+
+
+@functools.cache
+def _libc() -> Any:
+    import ctypes
+
+    return ctypes.CDLL(None, use_errno=True)
 
 
 class StatusError(Exception):
@@ -94,7 +106,7 @@ class Channel:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         # Some drives write 4 KiB whatever was asked for, straight into our memory, so they get a
-        # whole aligned page (libnvme issue 684). An array tells its address without ctypes.
+        # whole aligned page (libnvme issue 684).
         page_size = os.sysconf("SC_PAGE_SIZE")
         memory = array.array("B", bytes(2 * page_size))
         address = memory.buffer_info()[0]

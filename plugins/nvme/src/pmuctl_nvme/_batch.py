@@ -47,7 +47,7 @@ class Batch:
             page.admit(self._connect(), command, named)
         except Unavailable as error:
             return error.missing
-        return self._drive.rejected.get(command, command)
+        return self._drive.refusal(command) or command
 
     def _add(self, event: Event) -> Missing | None:
         field: Field = event.state

@@ -8,11 +8,9 @@ import stat
 from contextlib import ExitStack
 from pathlib import Path
 
-from pmuctl import DeviceLost, Missing
+from pmuctl import DeviceLost, Missing, NvmeGuard, run_as_root
 from pmuctl_nvme._admin import Channel, Command, StatusError, identify, number
 from pmuctl_nvme._sysfs import Controller, lacks_privilege
-
-NEEDS_ROOT = Missing("reading NVMe logs needs root (CAP_SYS_ADMIN)", "run pmuctl with sudo")
 
 # Status codes of the NVMe base specification, with the code type in bits 8 to 10.
 _UNSUPPORTED = {
@@ -42,6 +40,10 @@ _IDENTIFY_CONTROLLER = identify(0x01)
 _rejections: dict[tuple[Path, str, str], dict[Command, Missing]] = {}
 
 
+def _needs_root() -> Missing:
+    return Missing("reading NVMe logs needs root (CAP_SYS_ADMIN)", run_as_root())
+
+
 class Unavailable(Exception):
     """Carries the reason why an event, a page or a drive cannot be read."""
 
@@ -58,6 +60,18 @@ class Drive:
         self.answers: dict[Command, bytes] = {}
         key = (controller.host.sys, controller.identity, firmware)
         self.rejected = _rejections.setdefault(key, {})
+        self._guards: dict[Command, NvmeGuard] = {}
+
+    def guard(self, command: Command) -> NvmeGuard:
+        """Commands for one page share a history, whatever their other terms."""
+        if command not in self._guards:
+            controller = self.controller
+            self._guards[command] = NvmeGuard(controller.host, controller.folder, str(command))
+        return self._guards[command]
+
+    def refusal(self, command: Command) -> Missing | None:
+        """Why the command is never to be sent again, if it isn't."""
+        return self.rejected.get(command) or self.guard(command).refusal
 
     @property
     def identity(self) -> bytes:
@@ -82,12 +96,12 @@ class Connection:
     def _open_node(self) -> int:
         controller = self.controller
         if lacks_privilege(controller.host):
-            raise Unavailable(NEEDS_ROOT)
+            raise Unavailable(_needs_root())
         try:
             return os.open(controller.node, os.O_RDONLY | os.O_NONBLOCK)
         except OSError as error:
             if error.errno == errno.EACCES:
-                raise Unavailable(NEEDS_ROOT) from None
+                raise Unavailable(_needs_root()) from None
             if controller.is_gone():
                 raise self._lost() from None
             if error.errno == errno.EAGAIN:
@@ -113,7 +127,7 @@ class Connection:
         try:
             data = self.ask(command)
         except Unavailable as error:
-            if error.missing is NEEDS_ROOT or command in self.drive.rejected:
+            if error.missing == _needs_root() or self.drive.refusal(command):
                 raise
             raise DeviceLost(error.missing.reason, error.missing.remedy) from None
         # sysfs has the subsystem's serial, which a second controller in it need not share.
@@ -150,7 +164,7 @@ class Connection:
         return self.drive.answers[command]
 
     def fetch(self, command: Command) -> bytes | Missing:
-        """Sends the command, unless the drive has rejected it or is being given a rest."""
+        """Sends the command, unless it failed for good or the drive is being given a rest."""
         if rejection := self.drive.rejected.get(command):
             return rejection
         failures = 0
@@ -160,7 +174,7 @@ class Connection:
                 self._pauses[command] = failures, wait - 1, why
                 return why
         try:
-            return self._channel.send(command)
+            return self.drive.guard(command).send(lambda: self._channel.send(command))
         except StatusError as error:
             return self._failed(command, error, failures)
         except OSError as error:
@@ -186,13 +200,13 @@ class Connection:
     def _not_sent(self, error: OSError) -> Missing:
         controller = self.controller
         if error.errno in (errno.EACCES, errno.EPERM):
-            return NEEDS_ROOT
+            return _needs_root()
         if error.errno in (errno.ENODEV, errno.ENXIO, errno.ENOENT) or controller.is_gone():
             raise self._lost()
         if error.errno == errno.ENOTTY:
             return Missing(f"{controller.node} is not an NVMe controller's node")
         if error.errno in (errno.EINTR, errno.EAGAIN):
-            return Missing(f"{controller.name} did not answer: it timed out or is being reset")
+            return Missing(f"{controller.name} did not answer: it is being reset")
         return Missing(f"cannot read {controller.node}: {error.strerror}")
 
 

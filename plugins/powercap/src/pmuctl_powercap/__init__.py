@@ -6,12 +6,13 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
-from pmuctl import Event, Host, Metric, Missing, Opened, Pmu, ResolvedEvent, hookimpl
+from pmuctl import Event, Host, Metric, Missing, Opened, Pmu, ResolvedEvent, hookimpl, run_as_root
 from pmuctl_powercap._events import energy_metrics, zone_event
 from pmuctl_powercap._zones import USUAL_ZONES, find_zones, zone_named
 
-_NEEDS_ROOT = Missing("reading RAPL energy needs root", "run pmuctl with sudo")
 _NO_NUMBER = Missing("the zone's driver gave no number")
+
+API_VERSION = 2
 
 
 @hookimpl
@@ -35,8 +36,8 @@ def list_events(pmu: Pmu, probe: bool) -> Iterator[Event | Metric]:
         if probe and not pmu.absent and not os.access(zone.counter, os.R_OK, effective_ids=True)
     }
     for zone in pmu.state:
-        yield zone_event(zone, _NEEDS_ROOT if zone in refused else None)
-    yield from energy_metrics(pmu.state, dict.fromkeys(refused, _NEEDS_ROOT))
+        yield zone_event(zone, _needs_root() if zone in refused else None)
+    yield from energy_metrics(pmu.state, dict.fromkeys(refused, _needs_root()))
 
 
 @hookimpl
@@ -53,7 +54,8 @@ def open_zones(events: Sequence[ResolvedEvent], cleanup: ExitStack) -> Opened:
         try:
             descriptors.append(os.open(event.state.counter, os.O_RDONLY))
         except OSError as error:
-            outcomes.append(_NEEDS_ROOT if isinstance(error, PermissionError) else _failure(error))
+            refused = isinstance(error, PermissionError)
+            outcomes.append(_needs_root() if refused else _failure(error))
         else:
             cleanup.callback(os.close, descriptors[-1])
             outcomes.append(None)
@@ -71,6 +73,10 @@ def _microjoules(descriptor: int) -> int | Missing:
     except OSError as error:
         return _failure(error)
     return int(text) if text.isdigit() else _NO_NUMBER
+
+
+def _needs_root() -> Missing:
+    return Missing("reading RAPL energy needs root", run_as_root())
 
 
 def _failure(error: OSError) -> Missing:

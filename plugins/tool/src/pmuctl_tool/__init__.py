@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pmuctl import Event, Host, Metric, Missing, Opened, Pmu, ResolvedEvent, Scope, Target, hookimpl
 from pmuctl_tool._machine import Machine
 
+API_VERSION = 2
 TYPE_RANGE = range(0xFFFFFFFE, 0xFFFFFFFF)
 
 _DURATION, _USER, _SYSTEM = 1, 2, 3

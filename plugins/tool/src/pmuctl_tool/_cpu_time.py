@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 
-from pmuctl import Host, Missing, Target
+from pmuctl import Host, Missing, Target, run_as_root
 from pmuctl_tool._tasks import TICK, Family, own_thread, read_task, read_whole, usage_times
 from pmuctl_tool._tree import ProcessTree
 
@@ -49,7 +49,9 @@ class _Sum:
 
 
 def _hidden(what: str, proc: str) -> Missing:
-    return Missing(f"{what} is not in {proc}", "if procfs hides other users' tasks, run as root")
+    return Missing(
+        f"{what} is not in {proc}", f"if procfs hides other users' tasks, {run_as_root()}"
+    )
 
 
 def _ended(what: str) -> Missing:
