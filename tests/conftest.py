@@ -10,6 +10,8 @@ from support import lab, wheels
 
 # In running order, so that each guest boots once.
 GUEST_FIXTURES = ["guest", "fresh_guest", "arm64_guest"]
+#: The seconds for a test that may have to build the project, or unpack the lab.
+SLOW_TIMEOUT = 900
 
 
 def pytest_configure():
@@ -32,6 +34,10 @@ def pytest_collection_modifyitems(items):
             item.add_marker("guest")
         if "arm64_guest" in item.fixturenames:
             item.add_marker("arm64")
+        if _turn(item) or "perf" in item.fixturenames or item.get_closest_marker("packaging"):
+            item.add_marker(pytest.mark.timeout(SLOW_TIMEOUT))
+        if _turn(item):  # one guest runs at a time, so one worker has them all
+            item.add_marker(pytest.mark.xdist_group("guest"))
     yield
     items.sort(key=_turn)  # after pytest's own reordering
 

@@ -49,7 +49,8 @@ def create(venv: str, root: str, sources: Sources, groups: list[str]) -> None:
     run(BASE_PYTHON, "-m", "venv", "--clear", "--without-pip", venv)
     add_pip(venv)
     pip_install(venv, *(f"--group={name}" for name in ["build", *groups]), cwd=root)
-    install_members(venv, root, sources)
+    if sources:
+        install_members(venv, root, sources)
 
 
 def update(venv: str, root: str, sources: Sources) -> None:
@@ -61,11 +62,15 @@ def update(venv: str, root: str, sources: Sources) -> None:
 def install_members(venv: str, root: str, sources: Sources, *options: str) -> None:
     with tempfile.TemporaryDirectory() as copy:
         for files in sources.values():
-            for path in files:
-                os.makedirs(os.path.dirname(f"{copy}/{path}"), exist_ok=True)
-                shutil.copyfile(f"{root}/{path}", f"{copy}/{path}")
+            copy_files(root, files, copy)
         members = [f"{copy}/{member}{EXTRAS.get(member, '')}" for member in sources]
         pip_install(venv, "--no-build-isolation", *options, *members)
+
+
+def copy_files(root: str, files: list[str], copy: str) -> None:
+    for path in files:
+        os.makedirs(os.path.dirname(f"{copy}/{path}"), exist_ok=True)
+        shutil.copyfile(f"{root}/{path}", f"{copy}/{path}")
 
 
 def pip_install(venv: str, *arguments: str, cwd: str = "/") -> None:
@@ -144,5 +149,5 @@ def run(*command: str, cwd: str = "/") -> str:
         raise StepFailed(f"cannot run {command[0]}: {error.strerror}") from None
     if done.returncode:
         output = (done.stderr or done.stdout).rstrip()
-        raise StepFailed(f"set-up failed at `{' '.join(command)}`:\n{output}")
+        raise StepFailed(f"`{' '.join(command)}` failed:\n{output}")
     return done.stdout

@@ -75,7 +75,7 @@ def recorded(venv: str) -> list[str]:
 
 def prepare(job: str) -> str:
     """Returns the folder of a virtual environment that holds the checkout as it is now."""
-    sources = {member: source_files(member) for member in members()}
+    sources = {member: source_files(member) for member in members() if job != "release"}
     settings = checksum(["pyproject.toml", *(f"{member}/pyproject.toml" for member in sources)])
     # A change in the first line calls for a new environment; in another, for that member again.
     state = [ascii((ROOT, sys.version_info[:2], settings))]
@@ -129,6 +129,8 @@ def command(job: str, venv: str, arguments: list[str], environ: Environ) -> list
     python = f"{venv}/bin/python"
     if job == "pmuctl":  # not `-m`, which would import from the current folder
         return [python, f"{venv}/bin/pmuctl", *arguments]
+    if job == "release":
+        return [python, "-B", "-E", f"{HERE}/release.py", *arguments]
     arguments = pytest_arguments(arguments)
     os.chdir(ROOT)
     if not is_ours(ROOT):
@@ -141,7 +143,8 @@ def command(job: str, venv: str, arguments: list[str], environ: Environ) -> list
     if job == "bench":
         return [python, "benchmarks/run.py", *arguments]
     if job == "test":
-        return [python, "-m", "pytest", *arguments]
+        workers = ["-n", "auto", "--maxprocesses", "4", "--dist", "loadgroup"]
+        return [python, "-m", "pytest", *workers, *arguments]
     checks = (
         'failed=0; "$0" -m ruff check || failed=1; "$0" -m ruff format --check || failed=1; '
         '"$0" -m mypy --strict "$@" || failed=1; "${0%/*}/lint-imports" || failed=1; exit $failed'

@@ -1,46 +1,123 @@
 """Each documented way to install gives a working pmuctl outside the checkout."""
 
+import os
 import shutil
 import subprocess
+import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from support import wheels
 from support.cli import counts, json_lines
-from support.data import REPOSITORY, write_tree
+from support.data import REPOSITORY
+from support.installs import (
+    OLDEST_PYTHON,
+    assert_all_works,
+    plugin_errors,
+    pmuctl,
+    without_our_names_on_the_index,
+)
 
 pytestmark = pytest.mark.packaging
 
-PLUGINS = {member.name for member in wheels.members()[1:]}
-CHIP = "sys/class/hwmon/hwmon0"
-
-
-def pmuctl(programs, *arguments):
-    return wheels.run(programs / "pmuctl", *arguments, cwd="/", env={"PYTHONPATH": ""})
-
-
-def plugin_errors(programs):
-    rows = json_lines(pmuctl(programs, "plugins", "-j").stdout)
-    return {row["name"]: row["error"] or None for row in rows}
-
-
-def assert_all_works(programs, tmp_path):
-    files = {f"{CHIP}/name": "lm75\n", f"{CHIP}/temp1_input": "-25000\n"}
-    root = ["--root", write_tree(tmp_path / "root", files)]
-    assert plugin_errors(programs) == dict.fromkeys(PLUGINS)
-    assert "smart_temperature" in pmuctl(programs, "list", "--plugin", "nvme", "--all").stdout
-    read = pmuctl(programs, "read", *root, "-j", "hwmon_lm75/temp1/")
-    assert [row["value"] for row in json_lines(read.stdout)] == [-25]
-    events = "duration_time,hwmon_lm75/temp1/"
-    shown = counts(pmuctl(programs, "stat", *root, "-j", "-e", events, "--", "true").stderr)
-    assert shown["hwmon_lm75/temp1/"] == -25
-    assert shown["duration_time"] > 0
+TOOLS = Path(sys.executable).parent
 
 
 @pytest.fixture
 def tree(tmp_path):
     return wheels.copy_sources(tmp_path / "checkout")
+
+
+def source_of(tree, route):
+    """What to name to an installer that runs in `tree`."""
+    if route == "folder":
+        return "."
+    if not shutil.which("git"):
+        pytest.skip("needs git")
+    shutil.copy(REPOSITORY / ".gitignore", tree)  # it must hide nothing that a build needs
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for step in ["init"], ["add", "."], ["commit", "-m", "All"]:
+        wheels.run(*git, *step, cwd=tree, env={"GIT_CONFIG_GLOBAL": "/dev/null"})
+    return f"git+{tree.as_uri()}"
+
+
+def venv_with(pip, folder):
+    """Its Python and its bin folder. `pip` is a version, `stock` or `newest`."""
+    python = sys.executable if pip == "newest" else OLDEST_PYTHON
+    if pip[0].isdigit() and wheels.run(python, "-V").stdout >= "Python 3.12":
+        pytest.skip("needs PMUCTL_OLDEST_PYTHON to name Python 3.10 or 3.11")
+    wheels.run(python, "-m", "venv", folder)
+    if pip != "stock":
+        wanted = "pip" if pip == "newest" else f"pip=={pip}"
+        found = ["--no-index", "--find-links", wheels.download([wanted], python)]
+        wheels.run(folder / "bin/python", "-m", "pip", "install", "-U", *found, wanted)
+    return python, folder / "bin"
+
+
+@pytest.mark.parametrize("route", ["folder", "git"])
+@pytest.mark.parametrize("pip", ["22.0", "stock", "newest"])
+def test_pip(pip, route, tree, tmp_path):
+    python, programs = venv_with(pip, tmp_path / "venv")
+    with without_our_names_on_the_index(python) as env:
+        wheels.run(programs / "pip", "install", source_of(tree, route), cwd=tree, env=env)
+    shutil.rmtree(tree)
+    assert_all_works(programs / "pmuctl", tmp_path)
+    assert "not installed" not in pmuctl(programs / "pmuctl", "doctor").stdout
+
+
+@pytest.mark.parametrize(
+    ("installer", "route"),
+    [
+        ("pipx install --backend pip", "folder"),
+        ("pipx install --backend uv", "folder"),
+        ("uv tool install", "folder"),
+        ("uv tool install", "git"),
+    ],
+)
+def test_tool_installers(installer, route, tree, tmp_path):
+    folders = {
+        **dict.fromkeys(("PIPX_BIN_DIR", "UV_TOOL_BIN_DIR"), str(tmp_path / "bin")),
+        **dict.fromkeys(("PIPX_HOME", "UV_TOOL_DIR", "PIPX_MAN_DIR"), str(tmp_path / "tools")),
+        "PATH": f"{TOOLS}:{os.environ['PATH']}",
+    }
+    with without_our_names_on_the_index() as env:
+        wheels.run(*installer.split(), source_of(tree, route), cwd=tree, env=env | folders)
+    shutil.rmtree(tree)
+    assert_all_works(tmp_path / "bin/pmuctl", tmp_path)
+
+
+def test_uv_pip_installs_a_copy_and_later_what_has_changed(tree, tmp_path):
+    wheels.run(TOOLS / "uv", "venv", "--python", sys.executable, tmp_path / "venv")
+    install = [TOOLS / "uv", "pip", "install", "--python", tmp_path / "venv/bin/python", "."]
+    with without_our_names_on_the_index() as env:
+        env |= {"UV_NO_CACHE": "0", "UV_CACHE_DIR": str(tmp_path / "cache")}
+        wheels.run(*install, cwd=tree, env=env)
+        reword(tree, "core/src/pmuctl/__init__.py", '__version__ = "', '__version__ = "edited ')
+        assert "edited" not in pmuctl(tmp_path / "venv/bin/pmuctl", "--version").stdout
+        wheels.run(*install, cwd=tree, env=env)
+    shutil.rmtree(tree)
+    assert "edited" in pmuctl(tmp_path / "venv/bin/pmuctl", "--version").stdout
+    assert_all_works(tmp_path / "venv/bin/pmuctl", tmp_path)
+
+
+def reword(tree, name, old, new):
+    (tree / name).write_text((tree / name).read_text().replace(old, new))
+
+
+@pytest.mark.parametrize("installer", ["22.0", "uv"])
+def test_the_editable_set_up(installer, tree, tmp_path):
+    python, programs = venv_with("stock" if installer == "uv" else installer, tmp_path / "venv")
+    pip = [TOOLS / "uv", "pip"] if installer == "uv" else [programs / "pip"]
+    with without_our_names_on_the_index(python) as env:
+        env["UV_PYTHON"] = str(programs / "python")
+        wheels.run(*pip, "install", "-r", "requirements-editable.txt", cwd=tree, env=env)
+    assert_all_works(programs / "pmuctl", tmp_path)
+    reword(tree, "core/src/pmuctl/__init__.py", '__version__ = "', '__version__ = "edited ')
+    reword(tree, "plugins/tool/src/pmuctl_tool/__init__.py", '"duration_time"', '"edited_time"')
+    assert "edited" in pmuctl(programs / "pmuctl", "--version").stdout
+    assert "edited_time" in pmuctl(programs / "pmuctl", "list", "--plugin", "tool").stdout
 
 
 @pytest.fixture(scope="session")
@@ -52,39 +129,19 @@ def core_and_nvme(tmp_path_factory):
     return programs
 
 
-def test_from_the_root_folder(tree, tmp_path):
-    programs = wheels.install(tmp_path / "venv", ".", cwd=tree)
-    shutil.rmtree(tree)
-    assert_all_works(programs, tmp_path)
-
-
-@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-def test_from_a_git_url(tree, tmp_path):
-    shutil.copy(REPOSITORY / ".gitignore", tree)  # it must hide nothing that a build needs
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost"]
-    for step in ["init"], ["add", "."], ["commit", "-m", "All"]:
-        wheels.run(*git, *step, cwd=tree, env={"GIT_CONFIG_GLOBAL": "/dev/null"})
-    programs = wheels.install(tmp_path / "venv", f"git+{tree.as_uri()}")
-    shutil.rmtree(tree)
-    assert_all_works(programs, tmp_path)
-
-
-def test_from_wheels(installed_wheels, tmp_path):
-    assert_all_works(installed_wheels / "bin", tmp_path)
-
-
 def test_with_the_oldest_dependencies_allowed(built_wheels, tmp_path):
     dependencies = wheels.pyproject(REPOSITORY / "core")["project"]["dependencies"]
     floors = [requirement.replace(">=", "==") for requirement in dependencies]
     found = ["--find-links", wheels.download(floors)]
     programs = wheels.install(tmp_path / "venv", *found, *floors, *built_wheels.values())
-    assert_all_works(programs, tmp_path)
+    assert_all_works(programs / "pmuctl", tmp_path)
 
 
 def test_the_core_with_one_plugin(core_and_nvme, tmp_path):
-    assert plugin_errors(core_and_nvme) == {"nvme": None}
-    assert "smart_temperature" in pmuctl(core_and_nvme, "list", "--all").stdout
-    stat = [core_and_nvme / "pmuctl", "stat", "--root", tmp_path, "-e", "smart_temperature", "true"]
+    program = core_and_nvme / "pmuctl"
+    assert plugin_errors(program) == {"nvme": None}
+    assert "smart_temperature" in pmuctl(program, "list", "--all").stdout
+    stat = [program, "stat", "--root", tmp_path, "-e", "smart_temperature", "true"]
     done = subprocess.run(stat, capture_output=True, text=True, cwd="/")
     assert "no nvme controller" in done.stderr.lower()
 

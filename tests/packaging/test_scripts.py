@@ -13,7 +13,7 @@ from support import wheels
 from support.data import write_tree
 from support.unprivileged import NOBODY, unprivileged
 
-pytestmark = pytest.mark.packaging
+pytestmark = [pytest.mark.packaging, pytest.mark.xdist_group("scripts")]
 
 # Stands in for the CLI, to show exactly what the script hands over.
 PROBE = """\

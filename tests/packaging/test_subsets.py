@@ -3,7 +3,6 @@
 PMUCTL_OLDEST_PYTHON names the Python to do it with; by default it is this one.
 """
 
-import os
 import subprocess
 import sys
 import tarfile
@@ -13,16 +12,16 @@ import pytest
 from support import wheels
 from support.cli import json_lines, pmuctl
 from support.data import REPOSITORY
+from support.installs import OLDEST_PYTHON
 
-pytestmark = pytest.mark.packaging
+pytestmark = [pytest.mark.packaging, pytest.mark.xdist_group("subsets")]
 
-PYTHON = os.environ.get("PMUCTL_OLDEST_PYTHON") or sys.executable
 NAMES = [member.name for member in wheels.members()]
 
 
 def environment(folder, packages):
     """A virtual environment that also sees `packages`. Returns its Python."""
-    wheels.run(PYTHON, "-m", "venv", "--without-pip", folder)
+    wheels.run(OLDEST_PYTHON, "-m", "venv", "--without-pip", folder)
     for path in folder, packages:
         path.chmod(0o755)  # for the tests that drop root
     (site,) = folder.glob("lib/*/site-packages")
@@ -40,8 +39,9 @@ def packages(tmp_path_factory):
     ]
     floors = [requirement.replace(">=", "==") for requirement in wanted]
     folder = tmp_path_factory.mktemp("oldest")
-    pip = [sys.executable, "-m", "pip", "--python", PYTHON, "install", "--target", folder]
-    wheels.run(*pip, *floors, "wheel", "pytest==7.2.*", "hypothesis", "pyte", "tomli", "pip")
+    pip = [sys.executable, "-m", "pip", "--python", OLDEST_PYTHON, "install", "--target", folder]
+    testing = ["pytest==7.2.*", "pytest-timeout", "hypothesis", "pyte", "tomli"]
+    wheels.run(*pip, *floors, "wheel", "pip", *testing)
     return folder
 
 

@@ -47,26 +47,26 @@ def copy_sources(destination):
     """Copies all that a build reads. Builds write beside their sources, and reuse what is there."""
     for member in members():
         shutil.copytree(member, destination / member.relative_to(REPOSITORY), ignore=LEFTOVERS)
-    for name in "pyproject.toml", "README.md", "LICENSE":
+    for name in "pyproject.toml", "README.md", "LICENSE", "requirements-editable.txt":
         shutil.copy(REPOSITORY / name, destination)
     shutil.copytree(REPOSITORY / "scripts", destination / "scripts", ignore=LEFTOVERS)
     return destination
 
 
 @functools.cache
-def wheelhouse():
+def wheelhouse(python=sys.executable):
     """A folder of the third-party wheels that building and running need."""
     projects = [pyproject(folder) for folder in [REPOSITORY, *members()]]
     wanted = {"pip", "wheel", *projects[0]["dependency-groups"]["build"]}
     for project in projects:
         wanted.update(project["build-system"]["requires"], project["project"]["dependencies"])
         wanted.update(*project["project"].get("optional-dependencies", {}).values())
-    return download(sorted(name for name in wanted if not name.startswith("pmuctl")))
+    return download(sorted(name for name in wanted if not name.startswith("pmuctl")), python)
 
 
-def download(wanted):
+def download(wanted, python=sys.executable):
     """A folder with wheels for these requirements, kept for later runs."""
-    return _kept("wheel", "--wheel-dir", wanted)
+    return _kept("wheel", "--wheel-dir", wanted, python)
 
 
 def extras():
@@ -75,12 +75,14 @@ def extras():
     return _kept("install", "--target", optional["export"] + optional["top"])
 
 
-def _kept(command, folder_option, wanted):
-    key = hashlib.sha256(repr((command, wanted, sys.version)).encode()).hexdigest()[:16]
+def _kept(command, folder_option, wanted, python=sys.executable):
+    version = run(python, "-VV").stdout
+    pip = [sys.executable, "-m", "pip", "--python", python]
+    key = hashlib.sha256(repr((command, wanted, version)).encode()).hexdigest()[:16]
     if not (CACHE / key).is_dir():
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as partial:
-            run(sys.executable, "-m", "pip", command, folder_option, f"{partial}/made", *wanted)
+            run(*pip, command, folder_option, f"{partial}/made", *wanted)
             try:
                 os.rename(f"{partial}/made", CACHE / key)
             except OSError:  # another run may have got there first
@@ -89,9 +91,10 @@ def _kept(command, folder_option, wanted):
     return CACHE / key
 
 
-def offline():
+def offline(python=sys.executable):
     """The environment in which pip takes third-party packages from the wheelhouse alone."""
-    return {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": wheelhouse().as_uri(), "PIP_NO_CACHE_DIR": "1"}
+    links = wheelhouse(python).as_uri()
+    return {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": links, "PIP_NO_CACHE_DIR": "1"}
 
 
 def install(venv, *requirements, cwd=None):

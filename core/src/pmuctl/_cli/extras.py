@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import os
+import shlex
+import sys
 from importlib.util import find_spec
 
+from pmuctl._api.host import read_text
 from pmuctl._api.readings import Missing
 from pmuctl._cli.arguments import UsageError
 
@@ -16,13 +20,30 @@ _EXTRAS = {
 }
 
 
+def _is_zipped() -> bool:
+    return not os.path.isfile(__file__)
+
+
+def install_command() -> str | None:
+    """What installs a package beside pmuctl; None for pmuctl.pyz, which has no such place."""
+    if _is_zipped():
+        return None
+    python = shlex.quote(sys.executable)
+    # uv's environments have no pip.
+    by_uv = "\nuv =" in (read_text(f"{sys.prefix}/pyvenv.cfg") or "")
+    return f"uv pip install --python {python}" if by_uv else f"{python} -m pip install"
+
+
 def _lack(extra: str) -> Missing | None:
     module, distribution, command = _EXTRAS[extra]
     if find_spec(module) is not None:
         return None
+    reason = f"'pmuctl {command}' needs the library {distribution}, which is not installed"
+    if _is_zipped():
+        remedy = "pmuctl.pyz leaves it out: install it for this Python, or use a full install"
+        return Missing(reason, remedy)
     return Missing(
-        f"'pmuctl {command}' needs the library {distribution}, which is not installed",
-        f"pip install {distribution}, or install python3-{distribution}",
+        reason, f"install python3-{distribution}, or run: {install_command()} {distribution}"
     )
 
 

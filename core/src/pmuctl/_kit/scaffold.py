@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import re
 import shutil
+from importlib.resources import files
 from pathlib import Path
 from string import Template
 
+from pmuctl import __version__
 from pmuctl._api.errors import PluginError
 
-_TEMPLATES = Path(__file__).with_name("template")
+_TEMPLATES = files(__package__) / "template"
 _FILES = {
     "pyproject.toml": "pyproject.toml.in",
     "README.md": "README.md.in",
@@ -29,6 +31,7 @@ def write_plugin(given: str, parent: Path) -> Path:
             "use lower-case letters and digits, joined by _ or -",
         )
     words = {"name": given.replace("-", "_"), "distribution": f"pmuctl-{given}"}
+    words["core_version"] = __version__
     folder = parent / words["distribution"]
     try:
         os.mkdir(folder)

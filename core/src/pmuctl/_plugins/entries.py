@@ -116,11 +116,14 @@ def installed_entries() -> list[Entry]:
 
 
 def file_entry(path: str | os.PathLike[str]) -> Entry:
-    """A plugin in a single file, named for the file less any `pmuctl_` prefix."""
+    """A plugin in a single file, named for the file or package less any `pmuctl_` prefix."""
     location = os.fspath(path)
     if not os.path.isfile(location):
         raise PluginError(f"the plugin file '{location}' does not exist or is not a file")
-    name = os.path.splitext(os.path.basename(location))[0].removeprefix("pmuctl_")
+    name = os.path.splitext(os.path.basename(location))[0]
+    if name == "__init__":
+        name = os.path.basename(os.path.dirname(os.path.abspath(location)))
+    name = name.removeprefix("pmuctl_")
 
     def load() -> object:
         import types

@@ -6,7 +6,7 @@ import html
 import json
 import shlex
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from importlib.resources import files
 from string import Template
 from typing import Any
 
@@ -47,7 +47,8 @@ def page(
         for each in devices
     ]
     figure = json.dumps(_figure(series), separators=(",", ":"))
-    return Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8")).substitute(
+    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    return Template(template).substitute(
         title=_text(shlex.join(header.command) or header.title),
         facts=" · ".join(map(_text, filter(None, facts))),
         notices="".join(f'<p class="notice">{_text(notice)}</p>' for notice in notices),

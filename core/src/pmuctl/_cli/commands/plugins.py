@@ -7,9 +7,13 @@ pmuctl plugins check NAME   check an installed plugin, or a --plugin-file, again
 from __future__ import annotations
 
 import argparse
+import shlex
+import sys
 from pathlib import Path
 
+from pmuctl._api.root import program_line
 from pmuctl._cli.arguments import UsageError
+from pmuctl._cli.extras import install_command
 from pmuctl._cli.output import say_traceback, show
 from pmuctl._plugins import ranges
 from pmuctl._plugins.plugin import Plugin
@@ -37,14 +41,27 @@ def _new(options: argparse.Namespace, catalog: Catalog) -> int:
     if taken := catalog._registry.plugins.get(name):
         raise UsageError(f"{taken} has that name", "choose another")
     folder = write_plugin(options.name, Path())
-    show(
-        f"Wrote {folder}. To try it, in the environment that has pmuctl:\n\n"
-        f"    pip install -e ./{folder} pytest\n"
-        f"    pmuctl stat -e {name}_forks -- sh -c '/bin/true; /bin/true'\n"
-        f"    pmuctl plugins check {name}\n"
-        f"    pytest {folder}\n"
-    )
+    show(f"Wrote {folder}. {_next_steps(folder, name)}")
     return 0
+
+
+def _next_steps(folder: Path, name: str) -> str:
+    file = f"--plugin-file {folder}/src/pmuctl_{name}/__init__.py"
+    pmuctl = program_line()
+    text = (
+        "To try it:\n\n"
+        f"    {pmuctl} stat {file} -e {name}_forks -- sh -c '/bin/true; /bin/true'\n"
+        f"    {pmuctl} plugins check {file} {name}\n"
+    )
+    if pip := install_command():
+        # Without --no-deps, the wrong environment would fetch a pmuctl-core from the index.
+        text += (
+            "\nTo install it, and run its tests:\n\n"
+            f"    {pip} --no-deps -e ./{folder}\n"
+            f"    {pip} pytest\n"
+            f"    {shlex.quote(sys.executable)} -m pytest {folder}\n"
+        )
+    return text
 
 
 def _check(options: argparse.Namespace, catalog: Catalog) -> int:
