@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from pmuctl import Catalog, Target
-from pmuctl._read.meter import Meter
+from pmuctl._measure.meter import Meter
 from tools import PMUCTL, Row, cost, perf, sensor_events, sensor_tree, software_events
 
 

@@ -198,7 +198,7 @@ def test_version_imports_none_of_our_libraries():
 def test_stat_imports_nothing_heavy(boxes):
     modules = imported_by("stat", *boxes.options, "-e", "box_a/written/", "true")
     assert "pluggy" in modules
-    assert not modules & {"rich", "plotly", "prometheus_client", "pmuctl._derive.program"}
+    assert not modules & {"rich", "plotly", "prometheus_client", "pmuctl._metrics.program"}
 
 
 @pytest.mark.parametrize("expression", ["odd_cuont * 2", "odd_count *"])

@@ -3,11 +3,11 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pmuctl._account.rows import Row
-from pmuctl._account.tick import Tick
 from pmuctl._cli.stat.reporter import make_printer
-from pmuctl._derive.sheet import Sheet
-from pmuctl._render.style import Style
+from pmuctl._formats.style import Style
+from pmuctl._measure.rows import Row
+from pmuctl._measure.tick import Tick
+from pmuctl._metrics.sheet import Sheet
 
 texts = st.text(max_size=5)
 rows = st.builds(

@@ -1,11 +1,11 @@
 """Totals over intervals and over runs, and what is said of them."""
 
 from pmuctl import Missing
-from pmuctl._account.rows import Row
-from pmuctl._account.tick import Tick
-from pmuctl._account.totals import Totals, mean_of_runs, realigned
-from pmuctl._render import numbers
-from pmuctl._render.notes import Notes
+from pmuctl._formats import numbers
+from pmuctl._formats.notes import Notes
+from pmuctl._measure.rows import Row
+from pmuctl._measure.tick import Tick
+from pmuctl._measure.totals import Totals, mean_of_runs, realigned
 
 
 def tick(*raws):

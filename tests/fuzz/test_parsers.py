@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 import pmuctl
 from pmuctl._cli.main import main
-from pmuctl._derive.metrics_file import load_metrics
+from pmuctl._metrics.file import load_metrics
 from pmuctl.testing import FakePmu, Tree
 from pmuctl_drm._fdinfo import parse_client
 from pmuctl_kernel_pe._sample import parse

@@ -29,13 +29,13 @@ if TYPE_CHECKING:
     from pmuctl._api.target import Target
     from pmuctl._cli.launch import Launcher
     from pmuctl._cli.signals import Interrupts
+    from pmuctl._formats.text import printable
     from pmuctl._library.counter import Counter
     from pmuctl._library.listing import Listed, list_events, read
     from pmuctl._library.region import Region, measure
     from pmuctl._library.result import Count, Result
     from pmuctl._library.session import Session, intervals
-    from pmuctl._open.command import Command
-    from pmuctl._render.text import printable
+    from pmuctl._measure.command import Command
     from pmuctl._resolve.catalog import Catalog
 
 __version__ = "0.2.0"
@@ -106,8 +106,8 @@ _MODULES = {
     "_library.region": "Region measure",
     "_library.result": "Count Result",
     "_library.session": "Session intervals",
-    "_open.command": "Command",
-    "_render.text": "printable",
+    "_measure.command": "Command",
+    "_formats.text": "printable",
     "_resolve.catalog": "Catalog",
 }
 

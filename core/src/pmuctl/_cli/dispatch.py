@@ -183,7 +183,7 @@ def _overview() -> str:
             commands[name] = (_Guarded(name, point).__doc__ or "").strip().partition("\n")[0]
         except PmuctlError as error:
             commands[name] = str(error)
-    from pmuctl._render.text import table
+    from pmuctl._formats.text import table
 
     rows = [
         [f"  {name}", text[:1].lower() + text[1:].rstrip(".")] for name, text in commands.items()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from pmuctl._api.root import run_as_root
 from pmuctl._cli.arguments import UsageError
 from pmuctl._cli.limits import restore_descriptor_limit
-from pmuctl._open.command import Command, original_environment
+from pmuctl._measure.command import Command, original_environment
 
 if TYPE_CHECKING:
     from pwd import struct_passwd

@@ -8,7 +8,7 @@ import stat
 import sys
 
 from pmuctl._api.errors import PmuctlError, PositionedError
-from pmuctl._render.text import printable
+from pmuctl._formats.text import printable
 
 STDOUT, STDERR = 1, 2
 ENCODING = sys.getfilesystemencoding()

@@ -6,10 +6,10 @@ import argparse
 from collections.abc import Iterator
 from contextlib import closing
 
-from pmuctl._account.tick import Tick
 from pmuctl._api.errors import NotCountedError
 from pmuctl._cli.progress import Progress
 from pmuctl._cli.stat.request import load_metrics_files
+from pmuctl._measure.tick import Tick
 from pmuctl._record.reader import Recording
 from pmuctl._record.replay import Additions, RunEnd, RunStart, replay
 

@@ -7,8 +7,8 @@ import os
 import signal
 from typing import TYPE_CHECKING, Any
 
-from pmuctl._open.command import Command
-from pmuctl._read.timeline import wait_readable
+from pmuctl._measure.command import Command
+from pmuctl._measure.timeline import wait_readable
 
 if TYPE_CHECKING:
     from typing_extensions import Self

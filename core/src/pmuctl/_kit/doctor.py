@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import NamedTuple
 
-from pmuctl._account.tick import IDLE, STARVED
 from pmuctl._api.events import Event, Metric, ResolvedEvent
 from pmuctl._api.pmu import Pmu, Scope
 from pmuctl._api.readings import Missing
 from pmuctl._api.target import Target
 from pmuctl._kit.values import trial_events
-from pmuctl._read.meter import Meter
+from pmuctl._measure.meter import Meter
+from pmuctl._measure.tick import IDLE, STARVED
 from pmuctl._resolve.catalog import Catalog
 
 

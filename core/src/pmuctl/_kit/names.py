@@ -9,14 +9,14 @@ from pmuctl._api.errors import EventError, ExpressionError
 from pmuctl._api.events import Event, Metric
 from pmuctl._api.pmu import Pmu
 from pmuctl._api.target import Target
-from pmuctl._derive.formula import Formula
-from pmuctl._derive.live import LiveBook, Needs
-from pmuctl._derive.program import Program
+from pmuctl._formats.listing import encoding
 from pmuctl._kit.breach import Breach, spread
+from pmuctl._metrics.formula import Formula
+from pmuctl._metrics.host_names import LiveBook, Needs
+from pmuctl._metrics.program import Program
 from pmuctl._parse.events import EventSpec, parse_events
 from pmuctl._parse.expressions import split_metrics
 from pmuctl._plugins.entries import Entry, is_glob
-from pmuctl._render.listing import encoding
 from pmuctl._resolve.catalog import Catalog
 
 _MOST_RESOLVED = 200

@@ -8,13 +8,13 @@ from collections.abc import Mapping
 from contextlib import closing
 from typing import NamedTuple
 
-from pmuctl._account.tick import RESET
 from pmuctl._api.events import Event, Metric, ResolvedEvent
 from pmuctl._api.pmu import Pmu
 from pmuctl._api.readings import Missing
 from pmuctl._api.target import Target
 from pmuctl._kit.breach import Breach, spread
-from pmuctl._read.meter import Meter
+from pmuctl._measure.meter import Meter
+from pmuctl._measure.tick import RESET
 from pmuctl._resolve.catalog import Catalog
 from pmuctl._resolve.events import resolve_listed
 

@@ -14,7 +14,7 @@ from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.pmu import Scope
 from pmuctl._api.readings import DirectReader, Missing
 from pmuctl._api.target import Target
-from pmuctl._read.meter import Meter
+from pmuctl._measure.meter import Meter
 from pmuctl._resolve.catalog import Catalog
 
 if TYPE_CHECKING:

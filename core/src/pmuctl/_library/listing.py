@@ -10,11 +10,11 @@ import attrs
 from pmuctl._api.events import Event, Metric
 from pmuctl._api.fields import names
 from pmuctl._api.pmu import Pmu
-from pmuctl._derive.sheet import Sheet
 from pmuctl._library.result import Result
-from pmuctl._read.present import device_events, open_present, present_tick
+from pmuctl._measure.present import device_events, open_present, present_tick
+from pmuctl._metrics.sheet import Sheet
 from pmuctl._resolve.catalog import Catalog
-from pmuctl._resolve.offers import is_hidden, matching_offers
+from pmuctl._resolve.select import is_hidden, matching_offers
 
 
 @attrs.frozen(kw_only=True)

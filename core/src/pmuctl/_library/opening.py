@@ -10,8 +10,8 @@ from pmuctl._api.errors import EventError
 from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.fields import names as as_tuple
 from pmuctl._api.target import Target
-from pmuctl._derive.sheet import Query, Sheet
-from pmuctl._read.meter import Meter
+from pmuctl._measure.meter import Meter
+from pmuctl._metrics.sheet import Query, Sheet
 from pmuctl._resolve.catalog import Catalog
 
 
@@ -52,7 +52,7 @@ def open_meter(
 
 
 def _is_metric(catalog: Catalog, target: Target, text: str) -> bool:
-    from pmuctl._derive.live import LiveBook
+    from pmuctl._metrics.host_names import LiveBook
 
     if re.match(r"\s*[\w.+-]+\s*=", text):
         return True

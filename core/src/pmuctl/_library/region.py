@@ -11,17 +11,17 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Literal
 
-from pmuctl._account.tick import Tick
 from pmuctl._api.errors import NotCountedError, TargetError
 from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.fields import names
 from pmuctl._api.readings import Missing
 from pmuctl._api.target import Target
-from pmuctl._derive.sheet import Sheet
 from pmuctl._library.opening import open_meter
 from pmuctl._library.result import Result
-from pmuctl._read.meter import Meter
-from pmuctl._read.span import Span
+from pmuctl._measure.meter import Meter
+from pmuctl._measure.span import Span
+from pmuctl._measure.tick import Tick
+from pmuctl._metrics.sheet import Sheet
 from pmuctl._resolve.catalog import Catalog
 
 _regions: weakref.WeakSet[Region] = weakref.WeakSet()

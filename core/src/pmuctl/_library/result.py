@@ -7,15 +7,15 @@ from typing import Any
 
 import attrs
 
-from pmuctl._account.rows import Row
-from pmuctl._account.scaling import scaler
-from pmuctl._account.tick import CAUGHT_UP, Tick
 from pmuctl._api.errors import NotCountedError, UnknownRowError
 from pmuctl._api.readings import Missing
-from pmuctl._derive.sheet import Sheet
-from pmuctl._render import numbers
-from pmuctl._render.style import reason_of
-from pmuctl._render.text import table
+from pmuctl._formats import numbers
+from pmuctl._formats.style import reason_of
+from pmuctl._formats.text import table
+from pmuctl._measure.rows import Row
+from pmuctl._measure.scaling import scaler
+from pmuctl._measure.tick import CAUGHT_UP, Tick
+from pmuctl._metrics.sheet import Sheet
 
 
 @attrs.frozen(kw_only=True)

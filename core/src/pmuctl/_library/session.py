@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from pmuctl._account.tick import Tick
 from pmuctl._api.errors import NotCountedError, PmuctlError
 from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.target import Target
 from pmuctl._library.opening import open_meter
 from pmuctl._library.result import Result
-from pmuctl._open.command import Command
-from pmuctl._open.tasks import check_target
-from pmuctl._read.timeline import Ending, Timeline
+from pmuctl._measure.command import Command
+from pmuctl._measure.tasks import check_target
+from pmuctl._measure.tick import Tick
+from pmuctl._measure.timeline import Ending, Timeline
 from pmuctl._resolve.catalog import Catalog
 
 if TYPE_CHECKING:

@@ -7,19 +7,19 @@ from typing import cast
 
 import attrs
 
-from pmuctl._account.scaling import scaler
-from pmuctl._account.tick import CAUGHT_UP, Raw, Tick
 from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.pmu import Pmu, Scope
 from pmuctl._api.readings import Missing
-from pmuctl._derive.figures import Figure
+from pmuctl._formats import numbers
 from pmuctl._live.inventory import Inventory, Key
 from pmuctl._live.part import Part
 from pmuctl._live.readings import Device, Reading
 from pmuctl._live.selection import Plan
+from pmuctl._measure.meter import Meter
+from pmuctl._measure.scaling import scaler
+from pmuctl._measure.tick import CAUGHT_UP, Raw, Tick
+from pmuctl._metrics.bind import Figure
 from pmuctl._parse.events import EventSpec
-from pmuctl._read.meter import Meter
-from pmuctl._render import numbers
 from pmuctl._resolve.events import given_name
 
 _NO_PMU: Key = ("", "")

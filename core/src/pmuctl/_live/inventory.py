@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterable
 from pmuctl._api.errors import PluginError
 from pmuctl._api.events import Event, Metric
 from pmuctl._api.pmu import Pmu
+from pmuctl._formats.text import printable
 from pmuctl._plugins.plugin import Plugin
 from pmuctl._plugins.workers import Lane
-from pmuctl._render.text import printable
 from pmuctl._resolve.catalog import Catalog
 from pmuctl._resolve.search import Search
 

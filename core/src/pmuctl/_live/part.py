@@ -7,12 +7,12 @@ from time import monotonic, time
 
 import attrs
 
-from pmuctl._account.tick import Raw, Tick
 from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.target import Target
 from pmuctl._live.inventory import Inventory, same_place
+from pmuctl._measure.meter import Meter
+from pmuctl._measure.tick import Raw, Tick
 from pmuctl._plugins.workers import Lane
-from pmuctl._read.meter import Meter
 
 
 def _signature(event: ResolvedEvent) -> object:

@@ -11,11 +11,11 @@ from pmuctl._api.events import Event, Metric, ResolvedEvent
 from pmuctl._api.pmu import Pmu, Scope
 from pmuctl._api.readings import Missing
 from pmuctl._api.target import Target
-from pmuctl._derive.sheet import Query
 from pmuctl._live.inventory import Inventory, Key
+from pmuctl._measure.present import everything_readable
+from pmuctl._metrics.sheet import Query
 from pmuctl._parse.events import parse_events
 from pmuctl._parse.expressions import split_metrics
-from pmuctl._read.present import everything_readable
 from pmuctl._resolve.events import resolve_listed
 
 #: The metric group that `stat` counts when nothing is named.

@@ -15,8 +15,8 @@ from pmuctl._live.inventory import Inventory, Key
 from pmuctl._live.part import Part
 from pmuctl._live.readings import Device, Snapshot
 from pmuctl._live.selection import Selection
+from pmuctl._measure.timeline import wait_readable
 from pmuctl._plugins.workers import Workers
-from pmuctl._read.timeline import wait_readable
 
 #: The seconds before a device that could not be opened is tried again: at first, and at most.
 _FIRST_RETRY, _LAST_RETRY = 1.0, 60.0

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pmuctl._account.rows import Row
-from pmuctl._account.scaling import scaler
-from pmuctl._account.tick import CAUGHT_UP
-from pmuctl._account.totals import mean_and_error
 from pmuctl._api.readings import Missing
+from pmuctl._measure.rows import Row
+from pmuctl._measure.scaling import scaler
+from pmuctl._measure.tick import CAUGHT_UP
+from pmuctl._measure.totals import mean_and_error
 from pmuctl._record.replay import CUT_OFF, RunEnd, RunStart
 from pmuctl._record.series import title
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pmuctl._formats import numbers
+from pmuctl._formats.human import shown_unit
+from pmuctl._formats.text import table
 from pmuctl._record.compare import Change, Sample, Side
 from pmuctl._record.series import title
-from pmuctl._render import numbers
-from pmuctl._render.stat_human import shown_unit
-from pmuctl._render.text import table
 
 
 def as_record(change: Change) -> dict[str, object]:

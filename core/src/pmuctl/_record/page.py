@@ -10,16 +10,16 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from pmuctl._account.scaling import scaler
-from pmuctl._account.tick import Tick
 from pmuctl._api.readings import Missing
-from pmuctl._derive.sheet import Sheet
+from pmuctl._formats import numbers
+from pmuctl._formats.human import shown_unit
+from pmuctl._formats.style import reason_of
+from pmuctl._formats.text import printable
+from pmuctl._measure.scaling import scaler
+from pmuctl._measure.tick import Tick
+from pmuctl._metrics.sheet import Sheet
 from pmuctl._record.schema import Device, Header
 from pmuctl._record.series import Series, title
-from pmuctl._render import numbers
-from pmuctl._render.stat_human import shown_unit
-from pmuctl._render.style import reason_of
-from pmuctl._render.text import printable
 
 _CHART_HEIGHT, _BETWEEN = 190, 36
 _MOST_MARKED = 120

@@ -9,9 +9,9 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, TYPE_CHECKING, Any
 
-from pmuctl._account.tick import Tick
 from pmuctl._api.errors import PmuctlError
 from pmuctl._api.readings import Missing
+from pmuctl._measure.tick import Tick
 from pmuctl._record import schema
 from pmuctl._record.schema import End, Header, Setup, decode, decode_reason
 

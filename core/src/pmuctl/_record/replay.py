@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pmuctl._account.tick import Tick
-from pmuctl._account.totals import Totals
 from pmuctl._api.readings import Missing
-from pmuctl._derive.figures import RowFinder
-from pmuctl._derive.formula import Formula
-from pmuctl._derive.program import Program, Value
-from pmuctl._derive.selection import Book, select_metrics, select_rules
-from pmuctl._derive.sheet import Sheet
+from pmuctl._measure.tick import Tick
+from pmuctl._measure.totals import Totals
+from pmuctl._metrics.bind import RowFinder
+from pmuctl._metrics.formula import Formula
+from pmuctl._metrics.names import Book, select_metrics, select_rules
+from pmuctl._metrics.program import Program, Value
+from pmuctl._metrics.sheet import Sheet
 from pmuctl._record.reader import Recording
 from pmuctl._record.schema import End, Setup
 

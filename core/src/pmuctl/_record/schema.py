@@ -9,10 +9,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from pmuctl._account import tick
-from pmuctl._account.rows import Row
 from pmuctl._api.readings import Missing
-from pmuctl._derive.formula import Formula
+from pmuctl._measure import tick
+from pmuctl._measure.rows import Row
+from pmuctl._metrics.formula import Formula
 
 FORMAT = "pmuctl-recording"
 VERSION = 1

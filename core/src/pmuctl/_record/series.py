@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from pmuctl._account.rows import Row
-from pmuctl._account.scaling import scaler
-from pmuctl._account.tick import CAUGHT_UP, IDLE, Tick
 from pmuctl._api.readings import Missing
-from pmuctl._derive.sheet import Sheet
+from pmuctl._measure.rows import Row
+from pmuctl._measure.scaling import scaler
+from pmuctl._measure.tick import CAUGHT_UP, IDLE, Tick
+from pmuctl._metrics.sheet import Sheet
 
 #: For all series together. At some 20 bytes each, the page stays under 10 MB with its library.
 MOST_POINTS = 160_000

@@ -9,13 +9,13 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from pmuctl._account.tick import Tick
 from pmuctl._api.errors import PluginError, PmuctlError
 from pmuctl._api.readings import Missing
 from pmuctl._api.target import Target
-from pmuctl._derive.formula import Formula
-from pmuctl._derive.sheet import Query, Sheet
-from pmuctl._read.meter import Meter
+from pmuctl._measure.meter import Meter
+from pmuctl._measure.tick import Tick
+from pmuctl._metrics.formula import Formula
+from pmuctl._metrics.sheet import Query, Sheet
 from pmuctl._record import schema
 from pmuctl._record.schema import Constant, Device, End, Header, Remark, Setup, encode
 from pmuctl._resolve.catalog import Catalog

@@ -12,12 +12,12 @@ from collections.abc import Callable
 from pmuctl._cli.output import UNICODE, say, show
 from pmuctl._cli.replaying import Replay
 from pmuctl._cli.stat.reporter import ASSERTION_FAILED
+from pmuctl._formats.text import to_json
 from pmuctl._record import compare_text
 from pmuctl._record.compare import Side, compare
 from pmuctl._record.limits import Limit, breaches
 from pmuctl._record.reader import Recording
 from pmuctl._record.replay import RunEnd, RunStart
-from pmuctl._render.text import to_json
 from pmuctl._resolve.catalog import Catalog
 
 

@@ -9,8 +9,8 @@ import argparse
 
 from pmuctl._cli.extras import missing_extras
 from pmuctl._cli.output import show
+from pmuctl._formats.text import printable, some_of, to_json
 from pmuctl._kit.doctor import Diagnosis, diagnose
-from pmuctl._render.text import printable, some_of, to_json
 from pmuctl._resolve.catalog import Catalog
 
 _TARGETS = {"command": "for your commands", "system": "system-wide", "device": "device-wide"}

@@ -6,7 +6,7 @@ import argparse
 
 from pmuctl._api.events import ResolvedEvent
 from pmuctl._cli.output import show
-from pmuctl._render.text import printable, to_json
+from pmuctl._formats.text import printable, to_json
 from pmuctl._resolve.catalog import Catalog
 
 _FLAGS = ("exclude_user", "exclude_kernel", "exclude_hv", "pinned", "precise_ip")

@@ -17,9 +17,9 @@ from pmuctl._cli.extras import require_extra
 from pmuctl._cli.output import OutputError, say, show
 from pmuctl._cli.signals import Interrupts
 from pmuctl._cli.watching import add_selection, open_watch
+from pmuctl._formats.notes import Notes, Trouble
 from pmuctl._live.readings import Snapshot
 from pmuctl._live.selection import Selection
-from pmuctl._render.notes import Notes, Trouble
 from pmuctl._resolve.catalog import Catalog
 
 #: The seconds for which a device that has gone is still exported as down, for alerts to see.

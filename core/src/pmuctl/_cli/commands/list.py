@@ -12,11 +12,11 @@ from fnmatch import fnmatchcase
 
 from pmuctl._api.pmu import Capability, Pmu
 from pmuctl._cli.output import say, show
+from pmuctl._formats import listing
+from pmuctl._formats.text import printable
 from pmuctl._plugins.plugin import FAULTS
-from pmuctl._render import listing
-from pmuctl._render.text import printable
 from pmuctl._resolve.catalog import Catalog
-from pmuctl._resolve.offers import CATEGORIES, is_hidden, matches_any, matching_offers
+from pmuctl._resolve.select import CATEGORIES, is_hidden, matches_any, matching_offers
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

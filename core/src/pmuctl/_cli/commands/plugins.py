@@ -15,9 +15,9 @@ from pmuctl._api.root import program_line
 from pmuctl._cli.arguments import UsageError
 from pmuctl._cli.extras import install_command
 from pmuctl._cli.output import say_traceback, show
+from pmuctl._formats.text import printable, table, to_json
 from pmuctl._plugins import ranges
 from pmuctl._plugins.plugin import Plugin
-from pmuctl._render.text import printable, table, to_json
 from pmuctl._resolve.catalog import Catalog
 
 

@@ -9,18 +9,18 @@ import argparse
 from collections.abc import Sequence
 from contextlib import closing
 
-from pmuctl._account.rows import Row
-from pmuctl._account.scaling import scaler
-from pmuctl._account.tick import Raw
 from pmuctl._api.errors import NotCountedError
 from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.readings import Missing
 from pmuctl._cli.output import UNICODE, say, show
-from pmuctl._read.present import device_events, open_present, present_tick
-from pmuctl._render import numbers
-from pmuctl._render.notes import Notes
-from pmuctl._render.stat_human import shown_unit
-from pmuctl._render.text import printable, table, to_json
+from pmuctl._formats import numbers
+from pmuctl._formats.human import shown_unit
+from pmuctl._formats.notes import Notes
+from pmuctl._formats.text import printable, table, to_json
+from pmuctl._measure.present import device_events, open_present, present_tick
+from pmuctl._measure.rows import Row
+from pmuctl._measure.scaling import scaler
+from pmuctl._measure.tick import Raw
 from pmuctl._resolve.catalog import Catalog
 
 

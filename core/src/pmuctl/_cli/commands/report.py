@@ -9,20 +9,20 @@ import argparse
 import os
 from typing import cast
 
-from pmuctl._account.rows import Aggregation
-from pmuctl._account.tick import Tick
-from pmuctl._account.totals import mean_of_runs
 from pmuctl._cli.arguments import UsageError
 from pmuctl._cli.extras import require_extra
 from pmuctl._cli.output import STDOUT, replace_file, say
 from pmuctl._cli.replaying import Replay
 from pmuctl._cli.stat.options import add_expression_arguments, add_format_arguments, format_style
 from pmuctl._cli.stat.reporter import ASSERTION_FAILED, Reporter
+from pmuctl._formats.style import Style
+from pmuctl._measure.rows import Aggregation
+from pmuctl._measure.tick import Tick
+from pmuctl._measure.totals import mean_of_runs
 from pmuctl._record.reader import Recording, is_recording
 from pmuctl._record.replay import RunEnd, RunStart
 from pmuctl._record.schema import Header
 from pmuctl._record.series import Collector
-from pmuctl._render.style import Style
 from pmuctl._resolve.catalog import Catalog
 
 

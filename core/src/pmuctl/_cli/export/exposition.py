@@ -10,9 +10,9 @@ from typing import Any, cast
 from prometheus_client import Metric, generate_latest
 
 from pmuctl._cli.export.names import label_name, series_name
+from pmuctl._formats.text import printable
+from pmuctl._formats.units import converted
 from pmuctl._live.readings import Device, Reading, Snapshot
-from pmuctl._live.units import converted
-from pmuctl._render.text import printable
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

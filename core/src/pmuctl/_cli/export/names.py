@@ -6,7 +6,7 @@ import functools
 import re
 from fractions import Fraction
 
-from pmuctl._live.units import base_unit
+from pmuctl._formats.units import base_unit
 
 _PREFIXES = (
     "pico|nano|micro|milli|centi|deci|deca|hecto|kilo|kibi|mega|mibi|mebi|giga|gibi|tera|tebi"

@@ -9,8 +9,8 @@ import stat
 
 from pmuctl._cli.arguments import UsageError
 from pmuctl._cli.output import say
-from pmuctl._read.meter import Meter
-from pmuctl._read.timeline import Timeline
+from pmuctl._measure.meter import Meter
+from pmuctl._measure.timeline import Timeline
 
 _LONGEST_ORDER = 4096
 

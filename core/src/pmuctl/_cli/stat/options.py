@@ -8,7 +8,7 @@ from typing import Any
 
 from pmuctl._cli.arguments import UsageError, cpu_list, duration, id_list, whole_number
 from pmuctl._cli.output import UNICODE
-from pmuctl._render.style import Style
+from pmuctl._formats.style import Style
 
 #: perf's options that pmuctl lacks, and what to use in their place.
 _LACKING = {

@@ -8,10 +8,10 @@ import os
 from pmuctl import __version__
 from pmuctl._cli.arguments import UsageError
 from pmuctl._cli.output import say
-from pmuctl._open.command import Command
+from pmuctl._formats.style import Style
+from pmuctl._measure.command import Command
 from pmuctl._record.schema import End, Header
 from pmuctl._record.writer import Recorder, refuse_existing
-from pmuctl._render.style import Style
 
 
 def check_path(options: argparse.Namespace) -> None:

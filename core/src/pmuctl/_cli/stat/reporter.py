@@ -7,33 +7,33 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from pmuctl._account.tick import DISABLED, IDLE, Tick
-from pmuctl._account.totals import mean_of_runs, realigned
 from pmuctl._cli.output import STDERR, say, write
-from pmuctl._derive.sheet import Sheet
-from pmuctl._render.notes import Notes, Trouble, troubles_in
-from pmuctl._render.style import Footer, Printer, Style
+from pmuctl._formats.notes import Notes, Trouble, troubles_in
+from pmuctl._formats.style import Footer, Printer, Style
+from pmuctl._measure.tick import DISABLED, IDLE, Tick
+from pmuctl._measure.totals import mean_of_runs, realigned
+from pmuctl._metrics.sheet import Sheet
 
 if TYPE_CHECKING:
-    from pmuctl._derive.rules import Verdicts
+    from pmuctl._metrics.rules import Verdicts
 
 ASSERTION_FAILED = 3
 
 
 def make_printer(sheet: Sheet, style: Style) -> Printer:
     if style.metric_only:
-        from pmuctl._render.stat_metrics import MetricsPrinter
+        from pmuctl._formats.metric_only import MetricsPrinter
 
         return MetricsPrinter(sheet, style)
     if style.form == "csv":
-        from pmuctl._render.stat_csv import CsvPrinter
+        from pmuctl._formats.csv import CsvPrinter
 
         return CsvPrinter(sheet, style)
     if style.form == "json":
-        from pmuctl._render.stat_json import JsonPrinter
+        from pmuctl._formats.json import JsonPrinter
 
         return JsonPrinter(sheet, style)
-    from pmuctl._render.stat_human import HumanPrinter
+    from pmuctl._formats.human import HumanPrinter
 
     return HumanPrinter(sheet, style)
 
@@ -64,7 +64,7 @@ class Reporter:
             self._runs = [realigned(run, self._sheet.rows, sheet.rows) for run in self._runs]
         self._sheet = sheet
         if sheet.rules and self._verdicts is None:
-            from pmuctl._derive.rules import Verdicts
+            from pmuctl._metrics.rules import Verdicts
 
             self._verdicts = Verdicts()
 

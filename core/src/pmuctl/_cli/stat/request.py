@@ -13,13 +13,13 @@ from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.pmu import Scope
 from pmuctl._api.target import Target
 from pmuctl._cli.arguments import UsageError
-from pmuctl._derive.sheet import Query
-from pmuctl._open import tasks
+from pmuctl._measure import tasks
+from pmuctl._metrics.sheet import Query
 from pmuctl._resolve.catalog import Catalog
 from pmuctl._resolve.modifiers import with_default_levels
 
 if TYPE_CHECKING:
-    from pmuctl._derive.formula import Formula
+    from pmuctl._metrics.formula import Formula
 
 #: The metric groups that are counted without -e, and with each further -d.
 _DEFAULT_GROUPS = ("Default", "Default2", "Default3", "Default4")
@@ -28,7 +28,7 @@ _DEFAULT_GROUPS = ("Default", "Default2", "Default3", "Default4")
 def load_metrics_files(paths: Sequence[str]) -> list[Formula]:
     if not paths:
         return []
-    from pmuctl._derive.metrics_file import load_metrics
+    from pmuctl._metrics.file import load_metrics
 
     # Where two files have one name, the later file's metric is used.
     return [formula for path in reversed(paths) for formula in load_metrics(path)]

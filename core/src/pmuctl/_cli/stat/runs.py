@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from pmuctl._account.tick import Tick
 from pmuctl._api.errors import CommandError, NotCountedError
 from pmuctl._api.readings import Missing
 from pmuctl._api.target import Target
@@ -21,12 +20,13 @@ from pmuctl._cli.signals import Interrupts
 from pmuctl._cli.stat.destination import open_destination
 from pmuctl._cli.stat.reporter import ASSERTION_FAILED, Reporter
 from pmuctl._cli.stat.request import Request
-from pmuctl._derive.sheet import Sheet
-from pmuctl._open.command import Command
-from pmuctl._read.meter import Meter
-from pmuctl._read.timeline import Ending, Timeline
-from pmuctl._render.notes import Notes, Trouble
-from pmuctl._render.style import Style
+from pmuctl._formats.notes import Notes, Trouble
+from pmuctl._formats.style import Style
+from pmuctl._measure.command import Command
+from pmuctl._measure.meter import Meter
+from pmuctl._measure.tick import Tick
+from pmuctl._measure.timeline import Ending, Timeline
+from pmuctl._metrics.sheet import Sheet
 from pmuctl._resolve.catalog import Catalog
 
 if TYPE_CHECKING:
@@ -275,7 +275,7 @@ def title(options: argparse.Namespace, target: Target) -> str:
         kind, ids = ("process", options.pid) if options.pid else ("thread", options.tid)
         return f"{kind} id '{','.join(map(str, ids))}'"
     if options.cpu:
-        from pmuctl._render.listing import cpu_list
+        from pmuctl._formats.listing import cpu_list
 
         return f"'CPU(s) {cpu_list(options.cpu)}'"
     return f"'{' '.join(options.command)}'" if target.start_on_exec else "'system wide'"

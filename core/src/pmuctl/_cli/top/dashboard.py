@@ -10,11 +10,11 @@ from rich.text import Text
 
 from pmuctl._api.readings import Missing
 from pmuctl._cli.top.history import LONGEST, History, figure_of
+from pmuctl._formats import numbers
+from pmuctl._formats.human import shown_unit
+from pmuctl._formats.text import printable, some_of
+from pmuctl._formats.units import base_unit, converted
 from pmuctl._live.readings import Device, Reading, Snapshot
-from pmuctl._live.units import base_unit, converted
-from pmuctl._render import numbers
-from pmuctl._render.stat_human import shown_unit
-from pmuctl._render.text import printable, some_of
 
 _SYMBOLS = {"bytes": "B", "joules": "J", "seconds": "s"}
 _RATE_SYMBOLS = {"bytes": "B/s", "joules": "W", "seconds": "s/s"}

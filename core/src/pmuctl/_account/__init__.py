@@ -1,1 +1,0 @@
-"""Stage 5: raw readings become changes and totals."""

@@ -1,1 +1,0 @@
-"""Stage 6: counts become metrics and verdicts."""

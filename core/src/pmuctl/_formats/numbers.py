@@ -1,0 +1,138 @@
+"""Numbers as text, for programs and for people."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+from pmuctl._api.readings import Missing
+from pmuctl._measure.rows import Row
+from pmuctl._measure.scaling import is_whole, scaler
+
+_PREFIXES = ("", "k", "M", "G", "T", "P", "E")
+_SMALL_SECONDS = ("s", "ms", "us", "ns")
+_PREFIXED_UNITS = ("B", "B/s", "Hz", "J", "W")
+
+
+def placeholder(missing: Missing) -> str:
+    return "<not supported>" if missing.unsupported else "<not counted>"
+
+
+def seconds(nanoseconds: int) -> str:
+    return f"{nanoseconds // 1_000_000_000}.{nanoseconds % 1_000_000_000:09d}"
+
+
+def share(enabled: int, running: int) -> str:
+    """The percentage of its time for which a counter was on the hardware."""
+    return f"{100 * running / enabled:.2f}" if running < enabled else "100.00"
+
+
+def precise(value: float, least_decimals: int = 2) -> str:
+    """With at least `least_decimals`, and as many more as hold six digits or its millionths."""
+    decimals = (
+        6 if abs(value) >= 0.1 or not value else min(5 - math.floor(math.log10(abs(value))), 30)
+    )
+    whole, _, fraction = f"{value:.{decimals}f}".partition(".")
+    return f"{whole}.{fraction.rstrip('0').ljust(least_decimals, '0')}"
+
+
+def plain_formatter(row: Row) -> Callable[[float], str]:
+    """Raw value to text: whole, or with two decimals as in perf. A device's keeps every digit."""
+    value = scaler(row.scale, row.offset)
+    if (row.scale, row.offset) == (1, 0):
+        return lambda raw: str(raw if type(raw) is int else round(raw))
+    if is_whole(row.scale, row.offset):
+        return lambda raw: str(round(value(raw)))
+    if row.per_cpu:
+        return lambda raw: f"{value(raw):.2f}"
+    return lambda raw: exact(value(raw)) if type(raw) is int else precise(value(raw))
+
+
+def brief_formatter(row: Row) -> Callable[[float], str] | None:
+    """For people, where a scale such as 100/255 would give every value a tail of digits."""
+    if row.per_cpu or len(f"{row.scale:.12e}".partition("e")[0].rstrip("0")) < 13:
+        return None
+    value = scaler(row.scale, row.offset)
+    return lambda raw: precise(value(raw))
+
+
+def integer_formatter(row: Row) -> Callable[[int], str]:
+    """As `plain_formatter`, and quicker, for raw values that are known to be integers."""
+    if (row.scale, row.offset) == (1, 0):
+        return str
+    if is_whole(row.scale, row.offset):
+        times, plus = int(scaler(row.scale)(1)), int(scaler(row.offset)(1))
+        return lambda raw: str(raw * times + plus)
+    if row.per_cpu:
+        return plain_formatter(row)
+    return _exact_formatter(row.scale, row.offset, row.kind == "gauge")
+
+
+@functools.lru_cache(maxsize=64)
+def _exact_formatter(scale: float, offset: float, repeats: bool) -> Callable[[int], str]:
+    """Sensors move in coarse steps, so their few values are worth remembering."""
+    value = scaler(scale, offset)
+
+    def to_text(raw: int) -> str:
+        return exact(value(raw))
+
+    return functools.lru_cache(maxsize=1024)(to_text) if repeats else to_text
+
+
+def exact(value: float) -> str:
+    """The shortest text that gives `value` back, with at least two decimals and no exponent."""
+    text = repr(value)
+    if "e" in text:
+        return precise(value)
+    return text + "0" if text[-2] == "." else text
+
+
+def json_formatter(row: Row) -> Callable[[float], str]:
+    """Raw value to perf's six decimals. Whole numbers stay exact at any size."""
+    value = scaler(row.scale, row.offset)
+
+    def to_text(raw: float) -> str:
+        number = value(raw)
+        if type(number) is int:
+            return f"{number}.000000"
+        return f"{number:.6f}" if row.per_cpu or abs(number) >= 0.1 else precise(number, 6)
+
+    return to_text
+
+
+def grouped(text: str, separator: str, point: str = ".") -> str:
+    """A number's text with its thousands marked."""
+    whole, dot, fraction = text.partition(".")
+    if separator and len(whole) > 3:
+        whole = f"{int(whole):,}".replace(",", separator)
+    return whole + (point + fraction if dot else "")
+
+
+def readable(value: float, unit: str) -> tuple[str, str]:
+    """Three or four digits and a unit to match: 51200000 B is 51.2 MB."""
+    step = 0
+    if unit in _PREFIXED_UNITS:
+        while abs(value) >= 999.5 and step < len(_PREFIXES) - 1:
+            value, step = value / 1000, step + 1
+        unit = _PREFIXES[step] + unit
+    elif unit == "s":
+        while 0 < abs(value) < 1 and step < len(_SMALL_SECONDS) - 1:
+            value, step = value * 1000, step + 1
+        unit = _SMALL_SECONDS[step]
+    size = abs(value)
+    if size >= 1000 or not size % 1:
+        return f"{value:.0f}", unit
+    if size < 0.1:
+        return precise(float(f"{value:.3g}")), unit
+    return f"{value:.1f}" if size >= (10 if step else 100) else f"{value:.2f}", unit
+
+
+def set_bits(raw: float, names: Sequence[str]) -> list[str]:
+    """The words for the bits that are set in a gauge."""
+    bits = int(raw) if names and raw > 0 else 0
+    return [
+        names[bit] if bit < len(names) and names[bit] else f"bit {bit}"
+        for bit in range(bits.bit_length())
+        if bits >> bit & 1
+    ]

@@ -1,0 +1,1 @@
+"""Opens events, reads them, and turns the readings into ticks."""

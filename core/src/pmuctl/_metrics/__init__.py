@@ -1,0 +1,1 @@
+"""Expressions: compiling them, and computing them from ticks."""

@@ -1,0 +1,93 @@
+"""Chooses the metrics and assertions that were asked for, and says what their names mean."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from pmuctl._api.errors import ExpressionError
+from pmuctl._metrics.formula import Formula
+from pmuctl._metrics.program import Program, Value, compile_for_each_device
+from pmuctl._metrics.rules import rule_formula
+from pmuctl._parse.expressions import split_metrics
+from pmuctl._resolve.suggestions import did_you_mean
+
+OVERVIEW = "overview"
+
+
+class Book:
+    """The metrics and constants that are known without a host: typed, loaded or recorded."""
+
+    def __init__(self, defined: Iterable[Formula] = ()) -> None:
+        self.defined: dict[str, list[Formula]] = {}
+        self.constants: dict[tuple[str, str, str], Value] = {}
+        self.define(defined)
+
+    def define(self, formulas: Iterable[Formula]) -> None:
+        """Adds metrics. They replace those of the same name."""
+        added: dict[str, dict[str, Formula]] = {}
+        for formula in formulas:
+            added.setdefault(formula.name.lower(), {}).setdefault(formula.pmu, formula)
+        self.defined.update({name: list(by_pmu.values()) for name, by_pmu in added.items()})
+
+    def metrics(self, name: str) -> Sequence[Formula]:
+        return self.defined.get(name.lower(), ())
+
+    def group(self, name: str) -> list[Formula]:
+        return [
+            formula
+            for formulas in self.defined.values()
+            for formula in formulas
+            if name.lower() in map(str.lower, formula.groups)
+        ]
+
+    def vetted(self, formula: Formula) -> Formula:
+        """The metric or, if it is a plugin's and broken, one that only says so."""
+        return formula
+
+    def known_names(self) -> set[str]:
+        formulas = [formula for each in self.defined.values() for formula in each]
+        return {name for formula in formulas for name in (formula.name, *formula.groups)}
+
+    def constant(self, kind: str, name: str, pmu: str) -> Value:
+        if (kind, name, pmu) not in self.constants:
+            self.constants[kind, name, pmu] = self.find_constant(kind, name, pmu)
+        return self.constants[kind, name, pmu]
+
+    def find_constant(self, kind: str, name: str, pmu: str) -> Value:
+        raise NotImplementedError
+
+
+def select_metrics(book: Book, arguments: Iterable[str]) -> list[Program]:
+    """The programs for the arguments of `-M`, each metric once."""
+    items = [item for argument in arguments for item in split_metrics(argument)]
+    book.define(Formula(name, text, typed=True) for name, text in items if text is not None)
+    _refuse_redefinition(items)
+    chosen: dict[tuple[str, str], Formula] = {}
+    for name, _ in items:
+        formulas = list(book.metrics(name)) or book.group(name)
+        if not formulas:
+            raise ExpressionError(
+                f"unknown metric or group '{name}'",
+                did_you_mean(name, book.known_names()) or "'pmuctl list metric' shows them",
+            )
+        formulas = list(map(book.vetted, formulas))
+        if name.lower() == OVERVIEW:
+            formulas = [f._replace(overview=True) for f in formulas if f.missing is None]
+        for formula in formulas:
+            earlier = chosen.get((formula.name, formula.pmu))
+            if earlier is None or earlier.overview:
+                chosen[formula.name, formula.pmu] = formula
+    return [program for f in chosen.values() for program in compile_for_each_device(f, book)]
+
+
+def select_rules(book: Book, texts: Iterable[str]) -> list[Program]:
+    return [
+        program for text in texts for program in compile_for_each_device(rule_formula(text), book)
+    ]
+
+
+def _refuse_redefinition(items: Sequence[tuple[str, str | None]]) -> None:
+    seen: dict[str, str] = {}
+    for name, text in items:
+        if text is not None and seen.setdefault(name.lower(), text) != text:
+            raise ExpressionError(f"the metric '{name}' is defined twice", "rename one")

@@ -1,0 +1,254 @@
+"""Compiles an expression, with the metrics it refers to, into a flat list of steps."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol, TypeAlias
+
+from pmuctl._api.errors import ExpressionError
+from pmuctl._api.readings import Missing
+from pmuctl._metrics.formula import Formula, same_drive
+from pmuctl._parse.expressions import MOST_NESTING, TOO_DEEP, Node, parse_expression
+
+Value: TypeAlias = float | Missing
+
+#: Built in, so that rates need no plugin: the seconds for which the inputs were counted.
+DURATION = "duration_time"
+ZERO_DIVISOR = Missing("its divisor is zero")
+NOT_A_NUMBER = Missing("the result is not a number")
+
+
+class Names(Protocol):
+    """What the names in an expression mean: on a live host, or in a recording."""
+
+    def metrics(self, name: str) -> Sequence[Formula]:
+        """The metric of this name, once for each PMU that has it; empty if it is no metric."""
+
+    def constant(self, kind: str, name: str, pmu: str) -> Value:
+        """The value of `#name` (kind `constant`), `has_event` or `strcmp_cpuid_str`."""
+
+
+class Input(NamedTuple):
+    """An event that a program reads. `measure` is `value`, `source_count` or `aggr_nr`."""
+
+    name: str
+    pmu: str
+    measure: str = "value"
+
+
+def _remainder(left: float, right: float) -> Value:
+    return math.fmod(int(left), int(right)) if int(right) else ZERO_DIVISOR
+
+
+# As in perf, `& | ^` are logical: they give 0 or 1.
+_OPERATIONS: dict[str, Callable[..., Value]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": lambda left, right: left / right if right else ZERO_DIVISOR,
+    "%": _remainder,
+    "<": operator.lt,
+    ">": operator.gt,
+    "<=": operator.le,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "&": lambda left, right: bool(left and right),
+    "|": lambda left, right: bool(left or right),
+    "^": lambda left, right: bool(left) != bool(right),
+    "negate": operator.neg,
+    "min": min,
+    "max": max,
+    "d_ratio": lambda left, right: left / right if right else 0.0,
+}
+
+
+def _apply(name: str, operands: Sequence[Value]) -> Value:
+    if name == "if":
+        condition = operands[0]
+        return condition if isinstance(condition, Missing) else operands[1 if condition else 2]
+    for operand in operands:
+        if isinstance(operand, Missing):
+            return operand
+    result = _OPERATIONS[name](*operands)
+    if isinstance(result, Missing):
+        return result
+    return float(result) if math.isfinite(result) else NOT_A_NUMBER
+
+
+class Program:
+    """Each step fills one slot from earlier ones. Steps of constants are done while compiling, so
+    an event on the untaken side of a constant condition is never an input."""
+
+    def __init__(self, formula: Formula, names: Names) -> None:
+        self.formula = formula
+        #: Each input's slot, in the order of first use.
+        self.inputs: dict[Input, int] = {}
+        #: Where each input was first written: the expression and the position in it.
+        self.written_at: dict[Input, tuple[str, int]] = {}
+        #: The slots of the events and metrics that the formula itself names.
+        self.named: dict[str, int] = {}
+        #: The PMUs of the metrics that it refers to, where several have one and none is its own.
+        self.candidates: list[Formula] = []
+        self._names = names
+        self._slots: list[Value | None] = []
+        self._steps: list[tuple[int, str, tuple[int, ...]]] = []
+        self._tolerances: dict[int, tuple[float, list[int]]] = {}
+        self._used: list[int] = []
+        self._compiled: dict[tuple[str, str], tuple[int, list[int]]] = {}
+        self._path: list[Formula] = []
+        self._duration = self._slot(None)
+        try:
+            self.result = self._metric(formula)
+        except RecursionError:
+            raise ExpressionError(TOO_DEEP, position=0, text=formula.expression) from None
+
+    def run(self, values: Sequence[Value], steps: Sequence[float], seconds: Value) -> list[Value]:
+        """Every slot, given each input's value and how many counter steps it rests on."""
+        slots: list[Value] = list(self._slots)  # type: ignore[arg-type]
+        slots[self._duration] = seconds
+        steps_of = {}
+        for slot, value, count in zip(self.inputs.values(), values, steps, strict=True):
+            slots[slot], steps_of[slot] = value, count
+        for slot, name, operands in self._steps:
+            if name == "tolerance":
+                tolerance, used = self._tolerances[slot]
+                slots[slot] = _if_precise(
+                    slots[operands[0]], tolerance, [steps_of[u] for u in used]
+                )
+            else:
+                slots[slot] = _apply(name, [slots[operand] for operand in operands])
+        return slots
+
+    def _slot(self, constant: Value | None) -> int:
+        self._slots.append(constant)
+        return len(self._slots) - 1
+
+    def _step(self, name: str, *operands: int) -> int:
+        known = [value for slot in operands if (value := self._slots[slot]) is not None]
+        if len(known) == len(operands):
+            return self._slot(_apply(name, known))
+        self._steps.append((self._slot(None), name, operands))
+        return self._steps[-1][0]
+
+    def _metric(self, formula: Formula) -> int:
+        if formula.missing is not None:
+            return self._slot(formula.missing)
+        key = formula.name, formula.pmu
+        if key not in self._compiled:
+            outer, self._used = self._used, []
+            self._path.append(formula)
+            slot = self._node(parse_expression(formula.expression), formula)
+            self._path.pop()
+            used, self._used = list(dict.fromkeys(self._used)), outer
+            if formula.tolerance is not None and self._slots[slot] is None:
+                self._steps.append((self._slot(None), "tolerance", (slot,)))
+                slot = self._steps[-1][0]
+                self._tolerances[slot] = formula.tolerance, used
+            self._compiled[key] = slot, used
+        slot, used = self._compiled[key]
+        self._used += used
+        return slot
+
+    def _node(self, node: Node, formula: Formula) -> int:
+        kind = node.kind
+        if kind == "number":
+            return self._slot(_number(node.text))
+        if kind == "name":
+            slot = self._name(node, formula)
+            if formula is self.formula:
+                self.named[node.text] = slot
+            return slot
+        if kind in ("source_count", "aggr_nr"):
+            return self._input(Input(node.text, formula.pmu, kind), node, formula)
+        if kind in ("constant", "has_event", "strcmp_cpuid_str"):
+            try:
+                return self._slot(self._names.constant(kind, node.text, formula.pmu))
+            except ExpressionError as error:
+                error.position, error.text = node.position, formula.expression
+                raise
+        first = self._node(node.operands[0], formula)
+        if kind == "chain":
+            for name, operand in zip(node.text.split(), node.operands[1:], strict=True):
+                first = self._step(name, first, self._node(operand, formula))
+            return first
+        if kind == "if" and (condition := self._slots[first]) is not None:
+            if isinstance(condition, Missing):
+                return first
+            return self._node(node.operands[1 if condition else 2], formula)
+        return self._step(kind, first, *[self._node(each, formula) for each in node.operands[1:]])
+
+    def _name(self, node: Node, formula: Formula) -> int:
+        if node.text == DURATION:
+            return self._duration
+        definitions = self._names.metrics(node.text)
+        if not definitions:
+            return self._input(Input(node.text, formula.pmu), node, formula)
+        chosen = self._choose(definitions, node.text)
+        if isinstance(chosen, Missing):
+            return self._slot(chosen)
+        trail = [step.name for step in self._path]
+        if chosen.name in trail or len(trail) > MOST_NESTING:
+            circle = " -> ".join((*trail, chosen.name))
+            reason = f"metrics refer to each other in a circle: {circle:.200}"
+            raise ExpressionError(
+                reason if chosen.name in trail else TOO_DEEP,
+                position=node.position,
+                text=formula.expression,
+            )
+        if not chosen.pmu:  # it may name device metrics in its turn
+            chosen = chosen.on_device_of(formula)
+        slot = self._metric(chosen)
+        if formula.typed and chosen.scale != 1:
+            return self._step("*", slot, self._slot(float(chosen.scale)))
+        return slot
+
+    def _choose(self, definitions: Sequence[Formula], name: str) -> Formula | Missing:
+        """The definition for the device that this program is for."""
+        own = self.formula
+        if not definitions[0].pmu:
+            return definitions[0]
+        if not own.pmu:
+            self.candidates = self.candidates or list(definitions)
+            return definitions[0]
+        fitting = [d for d in definitions if d.pmu == own.pmu] or [
+            d for d in definitions if same_drive(d.labels, own.labels)
+        ]
+        if not fitting and len(definitions) == 1:
+            fitting = [d for d in definitions if same_drive(d.labels, own.labels) is None]
+        return fitting[0] if len(fitting) == 1 else Missing(f"{own.pmu} has no {name}")
+
+    def _input(self, wanted: Input, node: Node, formula: Formula) -> int:
+        if wanted not in self.inputs:
+            self.inputs[wanted] = self._slot(None)
+            self.written_at[wanted] = formula.expression, node.position
+        self._used.append(self.inputs[wanted])
+        return self.inputs[wanted]
+
+
+def compile_for_each_device(formula: Formula, names: Names) -> list[Program]:
+    """One program or, if the formula refers to a metric that devices have, one for each."""
+    program = Program(formula, names)
+    return [Program(formula.on_device_of(device), names) for device in program.candidates] or [
+        program
+    ]
+
+
+def _number(text: str) -> Value:
+    try:
+        number = float(int(text, 16)) if text[:2].lower() == "0x" else float(text)
+    except OverflowError:
+        return NOT_A_NUMBER
+    return number if math.isfinite(number) else NOT_A_NUMBER
+
+
+def _if_precise(value: Value, tolerance: float, steps: list[float]) -> Value:
+    """A counter's change is off by up to one step, so n steps carry a relative error of 1/n."""
+    if isinstance(value, Missing) or (all(steps) and sum(1 / n for n in steps) <= tolerance):
+        return value
+    return Missing(
+        f"its counters moved too few steps for it to be good to {tolerance:.0%}",
+        "measure more work, or a longer interval",
+    )

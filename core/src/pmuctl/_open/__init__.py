@@ -1,1 +1,0 @@
-"""Stage 3: events become open batches on a target."""

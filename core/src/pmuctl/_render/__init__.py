@@ -1,1 +1,0 @@
-"""Stage 7: results become text."""
