@@ -7,6 +7,8 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import attrs
+
 import pmuctl
 from pmuctl._api.hooks import Hooks
 from pmuctl.testing import Tree
@@ -18,7 +20,7 @@ SENSORS = "temp1 in0 curr1 power1 energy1 fan1 humidity1 freq1"
 MACHINE = {f"sys/class/hwmon/hwmon0/{sensor}_input": "1" for sensor in SENSORS.split()}
 MACHINE["sys/class/hwmon/hwmon0/name"] = "chip"
 TYPES = "Pmu Scope Event Metric ResolvedEvent Term Target Host Missing Opened Narrowed"
-HELPERS = "read_text parse_cpu_list run_as_root NvmeGuard"
+HELPERS = "read_text parse_cpu_list run_as_root NvmeGuard ProcessTree ProcessStat"
 
 
 def table(heading: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
@@ -83,18 +85,17 @@ def hooks_page() -> Iterator[str]:
 
 
 def helper(name: str, offered: object) -> Iterator[str]:
-    """A function, or a class with its public methods."""
-    yield f"### `{name}{parameters(offered)}`"
+    """A function, or a class with its fields and public methods."""
+    yield f"### `{name}{'' if attrs.has(offered) else parameters(offered)}`"
     yield inspect.getdoc(offered) or ""
-    members = vars(offered).items() if inspect.isclass(offered) else ()
-    yield table(
-        ("Member", "Meaning"),
-        (
+    if inspect.isclass(offered):
+        members = {member: getattr(offered, member) for member in vars(offered) if member[0] != "_"}
+        methods = (
             (code(member + parameters(value)), " ".join(inspect.getdoc(value).split()))
-            for member, value in members
-            if not member.startswith("_")
-        ),
-    )
+            for member, value in members.items()
+            if not inspect.ismemberdescriptor(value)
+        )
+        yield table(("Member", "Meaning"), [*fields(offered), *methods])
 
 
 def parameters(offered: object) -> str:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from pmuctl._api.host import Host, parse_cpu_list, read_text
     from pmuctl._api.nvme_guard import NvmeGuard
     from pmuctl._api.pmu import Capability, Pmu, Scope
+    from pmuctl._api.processes import ProcessStat, ProcessTree
     from pmuctl._api.readings import DirectReader, Missing, Narrowed, Opened, Reading
     from pmuctl._api.root import run_as_root
     from pmuctl._api.target import Target
@@ -67,6 +68,8 @@ __all__ = [
     "PluginError",
     "Pmu",
     "PmuctlError",
+    "ProcessStat",
+    "ProcessTree",
     "Reading",
     "Region",
     "ResolvedEvent",
@@ -96,6 +99,7 @@ _MODULES = {
     "_api.host": "Host parse_cpu_list read_text",
     "_api.nvme_guard": "NvmeGuard",
     "_api.pmu": "Capability Pmu Scope",
+    "_api.processes": "ProcessStat ProcessTree",
     "_api.readings": "DirectReader Missing Narrowed Opened Reading",
     "_api.root": "run_as_root",
     "_api.target": "Target",
