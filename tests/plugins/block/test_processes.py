@@ -130,6 +130,15 @@ def test_bytes_that_pass_to_no_member_are_kept(family, orphan):
     family.set(11, 1 if orphan else 10, 730)
     assert family() == 30
     family.set(11, 1, 9999, started=500)  # a stranger has taken its number
+    family.set(10, 1, 5002, ignores_children=not orphan)
+    assert family() == 2
+
+
+def test_an_orphan_and_its_child_that_end_together_keep_their_bytes(family):
+    family.set(11, 1, 700)
+    family.set(12, 11, 40)
+    assert family() == 40
+    del family["proc/11"], family["proc/12"]
     family.set(10, 1, 5002)
     assert family() == 2
 

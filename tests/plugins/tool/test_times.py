@@ -175,11 +175,11 @@ def linked_procfs(folder, pid):
 
 
 def test_an_older_childs_life_is_not_counted_when_it_is_reaped(worker):
-    elder = worker.do("linger(0.3)")
+    older = worker.do("linger(0.3)")
     used = Stopwatch(processes=[worker.pid])
     worker.do("os.waitpid(fork(0.1), 0)")
     assert used() == about(0.1)
-    worker.do(f"end({elder}), spin(0.1)")
+    worker.do(f"end({older}), spin(0.1)")
     assert used() == about(0.2)
 
 
@@ -199,6 +199,28 @@ def test_an_orphan_stays_counted(worker):
     assert used() == about(0.2)
     worker.do(f"end({parent}), spin(0.2)")
     assert used() == about(0.4)
+
+
+def test_a_child_and_grandchild_that_end_together_keep_their_time(worker):
+    worker.do("signal.signal(signal.SIGCHLD, signal.SIG_IGN)")
+    used = Stopwatch(processes=[worker.pid])
+    child = worker.do("fork(0, lambda: (print(linger(0.2), flush=True), time.sleep(60)))")
+    grandchild = int(worker.stdout.readline())
+    assert used() == about(0.2)
+    worker.do(f"end({grandchild}), end({child}), spin(0.2)")
+    assert used() == about(0.4)
+
+
+def test_a_parent_and_its_child_count_once_each(worker):
+    child = int(worker.do("fork(0, lambda: (time.sleep(0.3), spin(0.2)))"))
+    used = Stopwatch(processes=[child, worker.pid])
+    worker.do(f"spin(0.1), os.waitid(os.P_PID, {child}, os.WEXITED | os.WNOWAIT)")
+    assert used() == about(0.3)
+
+
+def test_an_unreadable_procfs_gives_a_reason(tmp_path):
+    (tmp_path / "10/stat").mkdir(parents=True)
+    assert "could not be read" in Stopwatch(Host(proc=tmp_path), processes=[10])().reason
 
 
 def test_a_process_that_ended_has_a_figure_only_until_it_is_reaped(worker):

@@ -55,7 +55,7 @@ def open_events(
         return open_statistics(pmu.state, configs, cleanup)
     from pmuctl_block._processes import open_processes
 
-    return open_processes(str(pmu.state.proc), target, configs)
+    return open_processes(pmu.state, target, configs)
 
 
 @hookimpl

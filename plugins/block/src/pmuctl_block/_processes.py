@@ -1,16 +1,13 @@
-"""The bytes that the measured tasks read and wrote, as proc_pid_io(5) has them.
-
-A process's bytes pass to its parent when the parent waits for it. So the sum is that of the living
-members, plus what was last seen of those whose bytes passed to no member. Parents are read before
-their children: a child reaped in between is then late, never counted twice.
-"""
+"""The bytes that the measured tasks read and wrote, as proc_pid_io(5) has them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from pmuctl import Missing, Target, run_as_root
-from pmuctl_block._procfs import Family, Process, read_bytes, read_process
+from pmuctl import Host, Missing, ProcessStat, ProcessTree, Target, read_text, run_as_root
+
+#: Bytes read and bytes written. A process's include those of the children that it has waited for.
+_Bytes = tuple[int, int]
 
 _USAGE_BLOCK = 512
 _NO_TASKS = Missing(
@@ -30,14 +27,14 @@ _ENDED = Missing(
 
 
 def open_processes(
-    proc: str, target: Target, configs: Sequence[int]
+    host: Host, target: Target, configs: Sequence[int]
 ) -> Callable[[], list[int | Missing] | Missing] | Missing:
     """`configs` are 0 for bytes read and 1 for bytes written."""
     if target.cpus or not (target.processes or target.threads):
         return _NO_TASKS
     if target.processes and not target.inherit:
         return _NEEDS_CHILDREN
-    tasks = _Tasks(proc, target)
+    tasks = _Tasks(host, target)
     if isinstance(first := tasks.read(), Missing):
         return first
 
@@ -48,76 +45,76 @@ def open_processes(
     return read
 
 
-def _sum(pairs: Iterable[tuple[int, int]]) -> tuple[int, int]:
+def _sum(pairs: Iterable[_Bytes]) -> _Bytes:
     read = written = 0
     for pair in pairs:
         read, written = read + pair[0], written + pair[1]
     return read, written
 
 
+def _read_bytes(folder: str) -> _Bytes | None:
+    """None if the task is gone or private. Once it exits, only root may read its bytes."""
+    words = (read_text(f"{folder}/io") or "").split()
+    named = dict(zip(words[::2], words[1::2], strict=False))
+    try:
+        return int(named["read_bytes:"]), int(named["write_bytes:"])
+    except (KeyError, ValueError):
+        return None
+
+
 class _Tasks:
-    def __init__(self, proc: str, target: Target) -> None:
-        self._proc = proc
-        self._command = target.command
+    def __init__(self, host: Host, target: Target) -> None:
+        self._host = host
         self._threads = set(target.threads)
         self._roots = set(target.processes)
-        self._family = Family(proc)
-        self._members: dict[int, Process] = {}
+        command = target.command
+        self._command = command if command and command.pid in self._roots else None
+        self._tree = ProcessTree(host, self._roots)
+        #: The last good reading of each member, by its id and start time.
+        self._last: dict[tuple[int, int], _Bytes] = {}
         self._departed = self._highest = (0, 0)
-        self._started: dict[int, int] = {}
 
-    def read(self) -> tuple[int, int] | Missing:
+    def read(self) -> _Bytes | Missing:
         parts = []
         for thread in self._threads:
-            folder = f"{self._proc}/{thread}/task/{thread}"
-            if (own := read_bytes(folder)) is None:
-                return _refused() if read_process(folder) else _ENDED
+            if (own := _read_bytes(f"{self._host.proc}/{thread}/task/{thread}")) is None:
+                return _refused() if ProcessStat.read(self._host, thread, thread=True) else _ENDED
             parts.append(own)
-        members = self._walk()
-        reaped = None
-        if self._command and self._command.pid in self._roots and (usage := self._command.usage):
-            reaped = self._command.pid
-            parts.append((usage.ru_inblock * _USAGE_BLOCK, usage.ru_oublock * _USAGE_BLOCK))
-        for pid in self._roots - {reaped}:
-            root = members.get(pid)
-            if root is None or self._started.setdefault(pid, root.started) != root.started:
+        readings = self._update()
+        roots = self._tree.roots
+        for pid in self._roots:
+            command = self._command if self._command and self._command.pid == pid else None
+            if command and (usage := command.usage):
+                parts.append((usage.ru_inblock * _USAGE_BLOCK, usage.ru_oublock * _USAGE_BLOCK))
+                continue
+            if (root := roots.get(pid)) is None:
                 return _ENDED
-            if root.moved is None and not root.exited:
+            if readings[pid] is None and not root.exiting:
                 return _refused()
-            if root.moved is None and not (self._command and pid == self._command.pid):
+            if readings[pid] is None and not command:  # a command's total comes with its usage
                 return _ENDED
-        self._replace_members(members, reaped)
-        parts += [self._departed, *(member.moved or (0, 0) for member in self._members.values())]
         # Bytes that are passing from a child to its parent must not look like a reset.
-        read, written = _sum(parts)
+        read, written = _sum([*parts, self._departed, *self._last.values()])
         self._highest = max(self._highest[0], read), max(self._highest[1], written)
         return self._highest
 
-    def _walk(self) -> dict[int, Process]:
-        self._family.refresh()
-        members: dict[int, Process] = {}
-        # Known members stay members when their parent's end hands them to init.
-        waiting = [(pid, known.started) for pid, known in self._members.items()]
-        waiting += [(pid, -1) for pid in sorted(self._roots)]
-        for pid, started in waiting:
-            found = None if pid in members else read_process(f"{self._proc}/{pid}")
-            if found and started in (-1, found.started):
-                members[pid] = found
-                waiting += [(child, -1) for child in self._family.children(pid)]
-        # The next walk keeps this order. A target may name a child before its parent.
-        return dict(sorted(members.items(), key=lambda item: item[1].started))
+    def _update(self) -> dict[int, _Bytes | None]:
+        """Walks the tree, and returns what could be read of each member."""
+        readings: dict[int, _Bytes | None] = {}
 
-    def _replace_members(self, members: dict[int, Process], reaped: int | None) -> None:
-        for pid, before in self._members.items():
-            now = members.get(pid)
-            if now and now.started == before.started:
-                if now.moved is None:  # it exited or became another user
-                    members[pid] = now._replace(moved=before.moved)
-            elif before.moved and pid != reaped:
-                parent = self._members.get(before.parent)
-                if parent is None or parent.discards_children:
-                    self._departed = _sum((self._departed, before.moved))
-        self._members = members
+        def visit(pid: int) -> None:
+            readings[pid] = _read_bytes(f"{self._host.proc}/{pid}")
+
+        left = self._tree.update(visit)
+        last = self._last
+        lost = (last[each.pid, each.started] for each, heir in left.items() if heir is None)
+        self._departed = _sum([self._departed, *lost])
+        # A member that has exited or become another user keeps its last reading.
+        self._last = {
+            (pid, member.started): readings[pid] or last.get((pid, member.started), (0, 0))
+            for pid, member in self._tree.members.items()
+        }
+        return readings
 
 
 def _refused() -> Missing:

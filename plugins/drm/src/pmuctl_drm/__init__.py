@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from pmuctl import (
     Event,
@@ -17,9 +18,11 @@ from pmuctl import (
     Target,
     hookimpl,
 )
-from pmuctl_drm._batch import Batch, open_batch
 from pmuctl_drm._devices import find_gpus, stand_in
 from pmuctl_drm._events import event_named, gpu_events, gpu_metrics
+
+if TYPE_CHECKING:
+    from pmuctl_drm._batch import Batch
 
 API_VERSION = 2
 TYPE_RANGE = range(0xFFFE0000, 0xFFFF0000)
@@ -68,6 +71,8 @@ def check_alias(pmu: Pmu, name: str, last_resort: bool) -> list[Event] | None:
 
 @hookimpl(specname="open")
 def open_clients(pmu: Pmu, events: Sequence[ResolvedEvent], target: Target) -> Opened | Missing:
+    from pmuctl_drm._batch import open_batch
+
     return open_batch(pmu.state, [event.state for event in events], target)
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from time import thread_time_ns
 
-from pmuctl import Missing, Narrowed, Opened, Target, run_as_root
+from pmuctl import Missing, Narrowed, Opened, ProcessTree, Target, run_as_root
 from pmuctl_drm._devices import Gpu
 from pmuctl_drm._events import COUNTERS
 from pmuctl_drm._fdinfo import MEMORY_KINDS, Key
-from pmuctl_drm._procfs import Descendants, fdinfo_paths, is_private, numbered, read_clients
+from pmuctl_drm._procfs import fdinfo_paths, is_private, numbered, read_clients
 from pmuctl_drm._usage import Usage
 
 # A search of the whole system that takes over 2 ms is repeated only after 50 times as long.
@@ -35,7 +35,7 @@ class Batch:
     def __init__(self, gpu: Gpu, keys: Sequence[Key], target: Target, tasks: list[int]) -> None:
         self._gpu, self._keys, self._target = gpu, keys, target
         self._proc, self._clock = str(gpu.host.proc), gpu.host.clock
-        self._tasks = Descendants(self._proc, tasks) if tasks else None
+        self._tree = ProcessTree(gpu.host, tasks, inherit=target.inherit) if tasks else None
         self._expected = {*gpu.offered(), *gpu.known.keys()}
         self._usage = Usage()
         self._paths: list[str] = []
@@ -59,8 +59,9 @@ class Batch:
 
     def _search(self) -> None:
         proc, spared, command = self._proc, self._gpu.other_nodes, self._target.command
-        if self._tasks is not None:
-            self._paths = fdinfo_paths(proc, self._tasks.find(inherit=self._target.inherit), spared)
+        if self._tree is not None:
+            self._tree.update()
+            self._paths = fdinfo_paths(proc, self._tree.members, spared)
         elif self._clock() >= self._next_search or (command and command.usage):
             before = thread_time_ns()
             self._paths = fdinfo_paths(proc, numbered(proc), spared)

@@ -1,4 +1,4 @@
-"""Finds the DRM clients that processes hold, and the processes of a target."""
+"""Finds the DRM clients that processes hold."""
 
 from __future__ import annotations
 
@@ -82,50 +82,3 @@ def glance_at_clients(paths: list[str]) -> list[Client]:
         reader.start()
         reader.join(_GLANCE_SECONDS)
     return clients.copy()
-
-
-class Descendants:
-    """Some processes and theirs. One that was seen stays, also when init adopts it."""
-
-    def __init__(self, proc: str, roots: Iterable[int]) -> None:
-        self._proc = proc
-        self._has_lists = os.path.exists(f"{proc}/thread-self/children")
-        #: Each member's start time, which tells it from a later process with its number.
-        #: It is empty for a root that procfs has not shown yet.
-        self._members = {pid: self._started(pid) for pid in roots}
-
-    def _stat(self, pid: int) -> list[str]:
-        return _contents(f"{self._proc}/{pid}/stat").rpartition(")")[2].split()
-
-    def _started(self, pid: int) -> list[str]:
-        return self._stat(pid)[19:20]
-
-    def find(self, *, inherit: bool) -> list[int]:
-        now = {pid: self._started(pid) for pid in self._members}
-        members = {
-            pid: now[pid] for pid, before in self._members.items() if before in (now[pid], [])
-        }
-        if inherit:
-            by_parent = None if self._has_lists else self._by_parent()
-            waiting = list(members)
-            for pid in waiting:
-                children = self._children(pid) if by_parent is None else by_parent.get(pid, [])
-                for child in children:
-                    if child not in members and (started := self._started(child)):
-                        members[child] = started
-                        waiting.append(child)
-        self._members = members
-        return list(members)
-
-    def _children(self, pid: int) -> list[int]:
-        tasks = f"{self._proc}/{pid}/task"
-        lists = (_contents(f"{tasks}/{thread}/children") for thread in numbered(tasks))
-        return [int(child) for listed in lists for child in listed.split()]
-
-    def _by_parent(self) -> dict[int, list[int]]:
-        """For a kernel without CONFIG_PROC_CHILDREN."""
-        found: dict[int, list[int]] = {}
-        for pid in numbered(self._proc):
-            for parent in filter(str.isdecimal, self._stat(pid)[1:2]):
-                found.setdefault(int(parent), []).append(pid)
-        return found

@@ -1,87 +1,94 @@
-"""The CPU time of a process and of the descendants that it starts.
-
-A process's time passes to its parent when the parent waits for it. So the sum is each living
-member's own and reaped time, plus what was last seen of those whose time passed to no member.
-Parents are read before their children: a child reaped in between is then late, never counted twice.
-"""
+"""The CPU time of some processes and of the descendants that they start."""
 
 from __future__ import annotations
 
 import os
+import resource
+from collections.abc import Collection, Iterable
 
-from pmuctl_tool._tasks import Family, Task, own_process, read_task
+from pmuctl import Host, ProcessStat, ProcessTree
+
+#: User and system time, in nanoseconds.
+Times = tuple[int, int]
 
 
-class ProcessTree:
-    def __init__(self, proc: str, pid: int, family: Family | None, *, launched: bool) -> None:
-        """Without `family`, the process counts alone. One we `launched` has no older children."""
-        self.pid = pid
-        self._proc = proc
-        self._family = family
-        self._is_self = pid == os.getpid()
-        self._members: dict[int, Task] = {}
-        self._departed_user = self._departed_system = 0
-        # Children from before the measurement, which the kernel's counters leave out too.
-        self._elders: dict[int, int] = {}
-        if family and not launched:
-            found = ((child, read_task(f"{proc}/{child}")) for child in family.children(pid))
-            self._elders = {child: task.started for child, task in found if task}
-        #: The root as last read; None if it never was.
-        self.root = self._read_root()
-        # Whether the root's reaped time grows by members' time only.
-        self._trusts_reaped = family is not None
+def add(parts: Iterable[Times]) -> Times:
+    user = system = 0
+    for part in parts:
+        user, system = user + part[0], system + part[1]
+    return user, system
 
-    def _read_root(self) -> Task | None:
-        return own_process() if self._is_self else read_task(f"{self._proc}/{self.pid}")
 
-    def read(self) -> tuple[int, int] | None:
-        """User and system time; None once the process is gone."""
-        before, root = self.root, self._read_root()
-        if before is None or root is None or root.started != before.started:
-            return None
-        if self._trusts_reaped and root[2:4] != before[2:4] and not self._elders_live():
-            # An elder's whole life is now in the figure. Go by the members as last seen instead.
-            self._trusts_reaped = False
-        if not self._trusts_reaped:
-            root = root._replace(
-                reaped_user=before.reaped_user,
-                reaped_system=before.reaped_system,
-                discards_children=True,
-            )
-        self.root = root
-        user, system = self.descendants(root)
-        return user + root.user + root.reaped_user, system + root.system + root.reaped_system
+def usage_times(usage: resource.struct_rusage) -> Times:
+    return round(usage.ru_utime * 1e6) * 1000, round(usage.ru_stime * 1e6) * 1000
 
-    def _elders_live(self) -> bool:
-        for pid, started in self._elders.items():
-            task = read_task(f"{self._proc}/{pid}")
-            if task is None or task.dead or task.started != started:
-                return False
-        return True
 
-    def descendants(self, root: Task | None) -> tuple[int, int]:
-        """The time that is not in the root's own figures. `root` is None once it has ended."""
-        if self._family is None:
-            return 0, 0
-        before, members = self._members, {}
-        # Known members stay members when their parent's end hands them to init.
-        waiting = [*before]
-        if root:
-            waiting += (pid for pid in self._family.children(self.pid) if pid not in self._elders)
-        known = len(before)
-        for place, pid in enumerate(waiting):
-            task = None if pid in members else read_task(f"{self._proc}/{pid}")
-            if task and not task.dead and (place >= known or task.started == before[pid].started):
-                members[pid] = task
-                waiting += self._family.children(pid)
-        for pid, task in before.items():
-            if pid not in members or members[pid].started != task.started:
-                parent = self.root if task.parent == self.pid else before.get(task.parent)
-                if parent is None or parent.discards_children:
-                    self._departed_user += task.user + task.reaped_user
-                    self._departed_system += task.system + task.reaped_system
-        self._members = members
-        return (
-            self._departed_user + sum(t.user + t.reaped_user for t in members.values()),
-            self._departed_system + sum(t.system + t.reaped_system for t in members.values()),
-        )
+def _own_and_reaped(process: ProcessStat) -> tuple[Times, Times]:
+    own = process.user_time, process.system_time
+    return own, (process.children_user_time, process.children_system_time)
+
+
+class TreeTimes:
+    """Takes the arguments of `ProcessTree`, and raises OSError as that does."""
+
+    def __init__(
+        self, host: Host, roots: Collection[int], *, inherit: bool, older_children: bool
+    ) -> None:
+        self._host = host
+        self._caller = os.getpid() if os.getpid() in roots else None
+        followed = [pid for pid in roots if inherit or pid != self._caller]
+        self._tree = ProcessTree(host, followed, inherit=inherit, older_children=older_children)
+        #: Of each root that is there: its own time, and that of the children it has reaped.
+        self._roots = self._read_roots(self._read_caller())
+        #: The last reaped time of each root that held nothing but members' time.
+        self._reaped = {pid: reaped for pid, (_, reaped) in self._roots.items()}
+        #: The roots whose reaped time has since come to hold more.
+        self._frozen = set() if inherit else set(roots)
+        self._departed: Times = (0, 0)
+
+    def _read_caller(self) -> dict[int, tuple[Times, Times]]:
+        """To the microsecond, where procfs has only ticks."""
+        if self._caller is None:
+            return {}
+        own = usage_times(resource.getrusage(resource.RUSAGE_SELF))
+        return {self._caller: (own, usage_times(resource.getrusage(resource.RUSAGE_CHILDREN)))}
+
+    def _read_roots(self, caller: dict[int, tuple[Times, Times]]) -> dict[int, tuple[Times, Times]]:
+        return {pid: _own_and_reaped(root) for pid, root in self._tree.roots.items()} | caller
+
+    def update(self) -> None:
+        caller = self._read_caller()  # before its children, like any parent
+        left = self._tree.update()
+        self._roots = self._read_roots(caller)
+        for pid, (_, reaped) in self._roots.items():
+            if reaped == self._reaped.setdefault(pid, reaped) or pid in self._frozen:
+                continue
+            # Reaping an older child adds the time of its whole life. From then on, go by the last
+            # readings of the members instead.
+            if self._lost_older_child(pid):
+                self._frozen.add(pid)
+            else:
+                self._reaped[pid] = reaped
+        for process, heir in left.items():
+            if heir is None or heir in self._frozen:
+                self._departed = add((self._departed, *_own_and_reaped(process)))
+
+    def _lost_older_child(self, root: int) -> bool:
+        for child in self._tree.excluded:
+            if child.parent == root:
+                try:
+                    now = ProcessStat.read(self._host, child.pid)
+                except OSError:
+                    return True  # going by the members is never too much
+                if now is None or now.started != child.started:
+                    return True
+        return False
+
+    def of_root(self, pid: int) -> Times | None:
+        """With the children that it has reaped. None if it is gone or hidden."""
+        return add((self._roots[pid][0], self._reaped[pid])) if pid in self._roots else None
+
+    def of_descendants(self) -> Times:
+        """The time that is in no root's figures."""
+        members = (each for pid, each in self._tree.members.items() if pid not in self._roots)
+        return add((self._departed, *(part for each in members for part in _own_and_reaped(each))))
