@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from pmuctl._api.processes import ProcessStat, ProcessTree
     from pmuctl._api.readings import DirectReader, Missing, Narrowed, Opened, Reading
     from pmuctl._api.root import run_as_root
+    from pmuctl._api.sysfs import drive_serial, list_folder, safe_name
     from pmuctl._api.target import Target
     from pmuctl._cli.launch import Launcher
     from pmuctl._cli.signals import Interrupts
@@ -80,15 +81,18 @@ __all__ = [
     "TargetError",
     "Term",
     "UnknownRowError",
+    "drive_serial",
     "hookimpl",
     "intervals",
     "list_events",
+    "list_folder",
     "measure",
     "parse_cpu_list",
     "printable",
     "read",
     "read_text",
     "run_as_root",
+    "safe_name",
 ]
 
 _MODULES = {
@@ -102,6 +106,7 @@ _MODULES = {
     "_api.processes": "ProcessStat ProcessTree",
     "_api.readings": "DirectReader Missing Narrowed Opened Reading",
     "_api.root": "run_as_root",
+    "_api.sysfs": "drive_serial list_folder safe_name",
     "_api.target": "Target",
     "_cli.launch": "Launcher",
     "_cli.signals": "Interrupts",
