@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from pmuctl import Host, Missing, Pmu, read_text
+from pmuctl import Host, Missing, Pmu, drive_serial, list_folder, read_text, safe_name
 
 # A controller's path to a namespace that NVMe multipath offers as nvme<subsystem>n<namespace>.
 _NVME_PATH = re.compile(r"(nvme[0-9]+)c[0-9]+(n[0-9]+)")
@@ -59,8 +59,8 @@ def disk_pmus(host: Host) -> list[Pmu]:
     shared = Counter(identities)
     return [
         Pmu(
-            f"block_{_word(disk.name)}",
-            aliases=[_word(disk.name)],
+            f"block_{_pmu_name(disk.name)}",
+            aliases=[_pmu_name(disk.name)],
             # The SCSI paths to one volume have all its names.
             identity=identity if shared[identity] == 1 else f"{identity} {disk.name}",
             labels=known,
@@ -72,16 +72,13 @@ def disk_pmus(host: Host) -> list[Pmu]:
     ]
 
 
-def _word(name: str) -> str:
-    return re.sub(r"[^a-z0-9_.-]", "_", name.lower())
+def _pmu_name(name: str) -> str:
+    return safe_name(name).replace("+", "_")
 
 
 def _find_disks(folder: Path) -> list[Disk]:
     """Those with a medium. Of an NVMe multipath disk and its paths, only one side is kept."""
-    try:
-        names = sorted(os.listdir(folder), key=lambda name: (name[:2], len(name), name))
-    except OSError:
-        return []
+    names = sorted(list_folder(folder), key=lambda name: (name[:2], len(name), name))
     disks = {name: Disk(folder / name) for name in names}
     left_out = set()
     for name in names:
@@ -99,20 +96,11 @@ def _labels(disk: Disk, virtio_serial: str) -> dict[str, str]:
     if disk.is_hardware:
         labels = {
             "model": disk.attribute("device/model") or disk.attribute("device/name"),
-            "serial": disk.attribute("device/serial") or _scsi_serial(disk) or virtio_serial,
+            "serial": drive_serial(disk.folder / "device") or virtio_serial,
         }
     else:
         labels = {"name": disk.attribute("dm/name")}
     return {key: text for key, text in labels.items() if text}
-
-
-def _scsi_serial(disk: Disk) -> str:
-    """The Unit Serial Number page is text after a header of four bytes."""
-    try:
-        page = (disk.folder / "device/vpd_pg80").read_bytes()
-    except OSError:
-        return ""
-    return page[4:].decode(errors="replace").strip(" \0")
 
 
 def _virtio_serials(host: Host) -> dict[str, str]:

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from pmuctl import Host, read_text
+from pmuctl import Host, read_text, safe_name
 from pmuctl_drm._drivers import DRIVERS, EXAMPLE, FDINFO_NAMES, UNKNOWN
 from pmuctl_drm._fdinfo import Client, Key
 from pmuctl_drm._procfs import fdinfo_paths, glance_at_clients, numbered
@@ -22,7 +22,7 @@ class Gpu:
     def __init__(self, host: Host, driver: str, pdev: str, folder: Path | None = None) -> None:
         self.host, self.driver, self.pdev, self.folder = host, driver, pdev, folder
         self.known = DRIVERS.get(driver, UNKNOWN)
-        self.name = f"drm_{_word(driver)}"
+        self.name = f"drm_{_pmu_name(driver)}"
         self.aliases: list[str] = []
         self.is_only_one = True
         #: Its own device nodes, and those that are known to be other devices'.
@@ -47,8 +47,8 @@ class Gpu:
         return list(dict.fromkeys([*known, *self.seen]))
 
 
-def _word(text: str) -> str:
-    return re.sub(r"[^a-z0-9_.-]", "_", text.lower())
+def _pmu_name(text: str) -> str:
+    return safe_name(text).replace("+", "_")
 
 
 def stand_in(host: Host) -> Gpu:
@@ -74,7 +74,7 @@ def find_gpus(host: Host) -> list[Gpu]:
         gpu.other_nodes = every_node - gpu.nodes
         gpu.is_only_one = names[gpu.name] == 1
         if gpu.pdev:
-            long_name = f"{gpu.name}_{_word(gpu.pdev)}"
+            long_name = f"{gpu.name}_{_pmu_name(gpu.pdev)}"
             gpu.aliases = [long_name if gpu.is_only_one else gpu.name]
             gpu.name = gpu.name if gpu.is_only_one else long_name
     return gpus

@@ -7,9 +7,8 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from pmuctl import Host, Pmu, read_text
+from pmuctl import Host, Pmu, list_folder, read_text, safe_name
 from pmuctl_hwmon._identity import folder_mark, place_of, product_of
-from pmuctl_hwmon._words import word
 
 
 class Chip:
@@ -20,7 +19,7 @@ class Chip:
         self.folder = folder
         self.mark = folder_mark(folder)
         self.name = read_text(folder / "name") or read_text(folder / "device/name") or ""
-        self.family = f"hwmon_{word(self.name)}" if self.name else folder.name
+        self.family = f"hwmon_{safe_name(self.name)}" if self.name else folder.name
         device = _parent_device(folder)
         self.place = place_of(device, sysfs) if device else []
         product, apart = product_of(self.name, folder / "device")
@@ -34,9 +33,9 @@ class Chip:
         """Names that set it apart from others of its family, the most readable first."""
         if not self.name:
             return []
-        hint = word(self.serial or (self.place[-1] if self.place else ""))
+        hint = safe_name(self.serial or (self.place[-1] if self.place else ""))
         # coretemp.1 gives hwmon_coretemp_1.
-        hint = hint.removeprefix(word(self.name)).strip("_.-")
+        hint = hint.removeprefix(safe_name(self.name)).strip("_.-")
         suffixes = [hint] if hint else []
         if self.lasting:
             suffixes.append(f"{hint}_{_digest(self.identity)}".lstrip("_"))
@@ -59,10 +58,7 @@ def _digest(text: str) -> str:
 
 
 def chip_pmus(host: Host, hwmon_class: Path) -> list[Pmu]:
-    try:
-        entries = os.listdir(hwmon_class)
-    except OSError:
-        return []
+    entries = list_folder(hwmon_class)
     numbers = sorted(int(name[5:]) for name in entries if re.fullmatch("hwmon[0-9]+", name))
     sysfs = Path(os.path.realpath(hwmon_class.parent.parent))
     found = (Chip(host, hwmon_class / f"hwmon{number}", sysfs) for number in numbers)

@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from pmuctl import read_text
+from pmuctl import drive_serial, read_text
 
 _I2C_CLIENT = r"\d+-([0-9a-f]{4})"
 # Names in a device's path that hold a number given in order of arrival, and what is left without.
@@ -57,7 +57,7 @@ def product_of(name: str, device: Path) -> tuple[dict[str, str], str]:
         local = read_text(controller / "transport") in (None, "pcie")
         apart = read_text(controller / ("cntlid" if local else "address")) or ""
     elif name == "drivetemp":
-        model, serial = read_text(device / "model"), _scsi_serial(device)
+        model, serial = read_text(device / "model"), drive_serial(device)
     else:
         lines = (read_text(device / "uevent") or "").splitlines()
         hid = dict(line.split("=", 1) for line in lines if line.startswith("HID_") and "=" in line)
@@ -68,14 +68,6 @@ def product_of(name: str, device: Path) -> tuple[dict[str, str], str]:
 def nvme_controller(device: Path) -> Path:
     """On older kernels a chip's parent is the PCI function, with the controller below it."""
     return next(device.glob("nvme/nvme*"), device)
-
-
-def _scsi_serial(device: Path) -> str:
-    """The Unit Serial Number page is text after a header of four bytes."""
-    try:
-        return (device / "vpd_pg80").read_bytes()[4:].decode(errors="replace").strip(" \0")
-    except OSError:
-        return ""
 
 
 def folder_mark(folder: str | Path) -> int | None:

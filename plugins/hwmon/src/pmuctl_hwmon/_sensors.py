@@ -10,8 +10,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from pmuctl import Event
-from pmuctl_hwmon._words import word
+from pmuctl import Event, list_folder, safe_name
 
 _NUMBER_BITS = 16
 # i915 widens a 32-bit energy register as it is read, and notices only one wrap between reads.
@@ -52,7 +51,7 @@ class Kind:
         counts = self.name == "energy"
         return Event(
             f"{self.name}{number}",
-            aliases=[f"{self.name}_{word(spelling)}" for spelling in spellings],
+            aliases=[f"{self.name}_{safe_name(spelling)}" for spelling in spellings],
             config=self.code << _NUMBER_BITS | number,
             unit=self.unit,
             scale=self.scale,
@@ -104,7 +103,7 @@ def sensor_by_name(name: str) -> Event | None:
     """The event that a name would mean on a chip that had it."""
     name = name.lower()
     prefix, _, label = name.partition("_")
-    if prefix in KINDS and label and word(label) == label:
+    if prefix in KINDS and label and safe_name(label) == label:
         kind = KINDS[prefix]
         return Event(
             name, config=kind.code << _NUMBER_BITS, unit=kind.unit, kind=kind.event(0).kind
@@ -121,10 +120,7 @@ class SensorFiles:
     def __init__(self, chip: Path) -> None:
         # Old drivers and the ACPI power meter keep their sensors with the parent device.
         for self.folder in (f"{chip}", f"{chip}/device"):
-            try:
-                self.names = set(os.listdir(self.folder))
-            except OSError:
-                self.names = set()
+            self.names = set(list_folder(self.folder))
             #: Each sensor's config, and the name of its value file.
             self.values = dict(sorted(self._value_files()))
             if self.values:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pmuctl import Capability, Host, Missing, Pmu, Scope, parse_cpu_list, read_text
+from pmuctl import Capability, Host, Missing, Pmu, Scope, list_folder, parse_cpu_list, read_text
 from pmuctl_kernel_pe._generic import (
     BREAKPOINT,
     HARDWARE,
@@ -91,10 +90,7 @@ class Source:
             return None
 
     def _files(self, folder: str) -> list[str]:
-        try:
-            return sorted(os.listdir(self.folder / folder)) if self.folder else []
-        except OSError:
-            return []
+        return list_folder(self.folder / folder) if self.folder else []
 
     @cached_property
     def second_name(self) -> str | None:
@@ -134,10 +130,7 @@ class Source:
 def discover(host: Host, kernel: Kernel) -> list[Pmu]:
     machine = Machine(host, kernel)
     devices = host.sys / "bus/event_source/devices"
-    try:
-        names = os.listdir(devices)
-    except OSError:
-        names = []
+    names = list_folder(devices)
     found: dict[int, Source] = {}
     for name in sorted(names, key=_natural_order):
         text = read_text(devices / name / "type") or ""

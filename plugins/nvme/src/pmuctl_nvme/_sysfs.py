@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 
-from pmuctl import Host, read_text
+from pmuctl import Host, list_folder, read_text
 from pmuctl_nvme._admin import ALL_NAMESPACES
 
 _DISCOVERY_NQN = "nqn.2014-08.org.nvmexpress.discovery"
@@ -56,7 +55,7 @@ class Controller:
     def namespaces(self) -> list[Namespace]:
         """Those attached now. The number in a folder's name is not the namespace's id."""
         found = []
-        for name in _entries(self.folder):
+        for name in list_folder(self.folder):
             nsid = self.attribute(f"{name}/nsid") if name.startswith("nvme") else ""
             if nsid.isdecimal():
                 zoned = self.attribute(f"{name}/queue/zoned") == "host-managed"
@@ -77,16 +76,9 @@ class Controller:
         return False
 
 
-def _entries(folder: Path) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []
-
-
 def find_controllers(host: Host) -> list[Controller]:
     """In the order of their numbers. Discovery controllers have no counters, and are left out."""
-    names = _entries(host.sys / "class/nvme")
+    names = list_folder(host.sys / "class/nvme")
     found = [Controller(host, n) for n in names if n.startswith("nvme") and n[4:].isdecimal()]
     return sorted((c for c in found if not c.is_discovery()), key=lambda c: c.index)
 

@@ -6,7 +6,7 @@ import os
 import re
 from typing import NamedTuple
 
-from pmuctl import Host, read_text
+from pmuctl import Host, list_folder, read_text
 
 #: Each kind of zone. Its place here is the upper half of its events' configs.
 KINDS = {
@@ -55,9 +55,7 @@ def zone_named(name: str) -> Zone | None:
 
 def find_zones(host: Host) -> list[Zone]:
     folder = host.sys / "class/powercap"
-    try:
-        entries = sorted(os.listdir(folder))
-    except OSError:
+    if not (entries := list_folder(folder)):
         return []
     is_amd = (read_text(host.sys / "devices/system/cpu/modalias") or "").startswith(_AMD_AND_HYGON)
     zones: dict[int, Zone] = {}
