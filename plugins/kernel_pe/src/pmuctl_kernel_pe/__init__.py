@@ -6,7 +6,19 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from pmuctl import Event, Host, Metric, Opened, Pmu, Reading, ResolvedEvent, Target, Term, hookimpl
+from pmuctl import (
+    Capability,
+    Event,
+    Host,
+    Metric,
+    Opened,
+    Pmu,
+    Reading,
+    ResolvedEvent,
+    Target,
+    Term,
+    hookimpl,
+)
 from pmuctl_kernel_pe import _names, _pmus, _terms
 from pmuctl_kernel_pe._syscalls import Kernel
 
@@ -39,7 +51,15 @@ TYPE_RANGE = range(0x80000000)
 
 @hookimpl
 def discover(host: Host) -> list[Pmu]:
-    return _pmus.discover(host, Kernel())
+    return _pmus.discover(host, Kernel(), _probe)
+
+
+def _probe(source: _pmus.Source, flag: Capability) -> bool | None:
+    if source.absent:
+        return None
+    from pmuctl_kernel_pe._probes import Probes
+
+    return source.machine.helper(Probes, source).capability(flag)
 
 
 @hookimpl

@@ -16,6 +16,7 @@ from pmuctl_kernel_pe._terms import has_parameters, number, raw_config, sysfs_ev
 
 if TYPE_CHECKING:
     from pmuctl_kernel_pe._pmus import Source
+    from pmuctl_kernel_pe._vendor import VendorEvents
 
 _ACCESSES = {"r": 1, "w": 2, "x": 4}
 
@@ -26,14 +27,18 @@ def is_glob(name: str) -> bool:
 
 def catalogue(source: Source, probe: bool) -> Iterator[Event]:
     """All the events that have names. With `probe`, also libpfm4's, and what the CPU lacks."""
-    for event in _generic_events(source):
-        yield source.probes.checked(event) if probe and source.is_core else event
+    if probe and source.is_core:
+        from pmuctl_kernel_pe._probes import Probes
+
+        yield from map(Probes(source).checked, _generic_events(source))
+    else:
+        yield from _generic_events(source)
     for file in source.event_files.values():
         yield sysfs_event(source, file)
     if source.type == TRACEPOINT:
         yield from source.machine.tracefs.catalogue(explain=probe)
     if probe and (source.is_core or source.is_uncore):
-        yield from source.machine.vendor.catalogue(source)
+        yield from _vendor_catalogue(source)
 
 
 def _generic_events(source: Source) -> Iterator[Event]:
@@ -71,8 +76,27 @@ def find_vendor(source: Source, name: str) -> list[Event]:
     if not (source.is_core or source.is_uncore):
         return []
     if is_glob(name):
-        return [] if ":" in name else _matching(source.machine.vendor.catalogue(source), name)
-    return source.machine.vendor.find(source, name)
+        return [] if ":" in name else _matching(_vendor_catalogue(source), name)
+    return _vendor_events(source).find(source, name)
+
+
+def _vendor_events(source: Source) -> VendorEvents:
+    from pmuctl_kernel_pe._vendor import VendorEvents
+
+    return source.machine.helper(VendorEvents, source.machine)
+
+
+def _vendor_catalogue(source: Source) -> list[Event]:
+    listed = _vendor_events(source).catalogue(source)
+    return [event for event in listed if not _is_shadowed(source, event.name)]
+
+
+def _is_shadowed(source: Source, name: str) -> bool:
+    """Whether a vendor's name also means a sysfs or generic event, which comes first."""
+    try:
+        return bool(find(source, name))
+    except EventError:
+        return True
 
 
 def _matching(events: Iterable[Event], glob: str) -> list[Event]:

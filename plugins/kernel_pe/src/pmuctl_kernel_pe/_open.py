@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
-from pmuctl import Missing, Narrowed, Opened, ResolvedEvent, Target, TargetError
+from pmuctl import Missing, Narrowed, Opened, ResolvedEvent, Target
 from pmuctl_kernel_pe import _attr, _groups
 from pmuctl_kernel_pe._attr import DUMMY, Attr, attr_of
 from pmuctl_kernel_pe._batch import Batch, offline, read_settled, read_size
 from pmuctl_kernel_pe._generic import SOFTWARE
+from pmuctl_kernel_pe._syscalls import Location
 
 if TYPE_CHECKING:
     from pmuctl_kernel_pe._pmus import Machine
@@ -38,24 +39,6 @@ _NO_LATENCY = Missing("retirement latency (:R) is not measured", "leave out :R",
 _NEEDS_CPUS = Missing("cpu= applies only when CPUs are measured", "add -a", unsupported=True)
 
 
-class Place:
-    """Where a batch counts, in the terms of perf_event_open."""
-
-    def __init__(self, target: Target, cleanup: ExitStack) -> None:
-        self.cpu = -1 if target.cpu is None else target.cpu
-        self.cgroup = target.cgroup is not None
-        self.pid = (target.thread or 0) if target.cpu is None else -1
-        if target.cgroup is not None:
-            try:
-                self.pid = os.open(target.cgroup, os.O_RDONLY | os.O_DIRECTORY)
-            except OSError as error:
-                reason = f"cannot open the cgroup {target.cgroup}: {error.strerror}"
-                raise TargetError(reason) from None
-            cleanup.callback(os.close, self.pid)
-        self.inherit = target.inherit and target.cpu is None
-        self.on_exec = target.start_on_exec and target.cpu is None
-
-
 class _Group:
     """An open kernel group. `positions` are its events' places in the batch."""
 
@@ -74,7 +57,7 @@ def open_batch(
     # A CPU that is still on its way up accepts events, and then never counts them.
     if target.cpu in target.cpus and target.cpu not in machine.host.online_cpus():
         raise offline(target.cpu)
-    opener = _Opener(machine, events, Place(target, cleanup))
+    opener = _Opener(machine, events, Location(target, cleanup))
     cleanup.callback(opener.close)
     for positions in _groups.plan(events, on_cpu=target.cpu is not None):
         opener.open_group(positions)
@@ -82,7 +65,7 @@ def open_batch(
     if target.cpu is not None:
         opener.watch_cpu(groups)
     # Last, because members that join a running leader can stay at zero.
-    if not opener.place.on_exec:
+    if not opener.location.on_exec:
         for group in groups:
             machine.kernel.enable(group.leader)
     shapes = [(group.leader, len(group.descriptors), len(group.positions)) for group in groups]
@@ -94,11 +77,13 @@ def open_batch(
 
 
 class _Opener:
-    def __init__(self, machine: Machine, events: Sequence[ResolvedEvent], place: Place) -> None:
+    def __init__(
+        self, machine: Machine, events: Sequence[ResolvedEvent], location: Location
+    ) -> None:
         self.machine = machine
         self.kernel = machine.kernel
         self.events = events
-        self.place = place
+        self.location = location
         self.groups: list[_Group] = []
         self.outcomes: list[Missing | Narrowed | None] = [None] * len(events)
         self._reasons: Reasons | None = None
@@ -109,7 +94,7 @@ class _Opener:
         if self._reasons is None:
             from pmuctl_kernel_pe._reasons import Reasons
 
-            self._reasons = Reasons(self.machine, self.place)
+            self._reasons = Reasons(self.machine, self.location)
         return self._reasons
 
     def close(self) -> None:
@@ -125,7 +110,7 @@ class _Opener:
         loose = events[0].group is None or any(event.modifiers.weak for event in events)
         # A task that starts while its parent's group is half built inherits that half. Then
         # the group cannot be read for as long as the task lives, or refuses further members.
-        running = self.place.inherit and not self.place.on_exec and len(positions) > 1
+        running = self.location.inherit and not self.location.on_exec and len(positions) > 1
         for attempts_left in reversed(range(_ATTEMPTS_ON_A_RUNNING_THREAD if running else 1)):
             group = self._build(positions)
             fits = not any(self.outcomes[position] is _MISFIT for position in positions)
@@ -153,12 +138,12 @@ class _Opener:
         leading = attr_of(first, first.modifiers).flags & _attr.LEADER_ONLY
         for position in positions:
             event = self.events[position]
-            attr = attr_of(event, event.modifiers).having(_attr.INHERIT * self.place.inherit)
+            attr = attr_of(event, event.modifiers).having(_attr.INHERIT * self.location.inherit)
             if group.descriptors:
                 attr = attr.having(0, without=_attr.LEADER_ONLY)
             else:
                 attr = attr._replace(read_format=_attr.GROUP_WITH_TIMES).having(
-                    leading | _attr.DISABLED | _attr.ENABLE_ON_EXEC * self.place.on_exec
+                    leading | _attr.DISABLED | _attr.ENABLE_ON_EXEC * self.location.on_exec
                 )
             outcome = self.outcomes[position] = self._join(group, event, attr)
             if not isinstance(outcome, Missing):
@@ -168,11 +153,11 @@ class _Opener:
     def _join(self, group: _Group, event: ResolvedEvent, attr: Attr) -> Missing | Narrowed | None:
         if "R" in event.modifiers:
             return _NO_LATENCY
-        if event.cpus is not None and self.place.cpu < 0:
+        if event.cpus is not None and self.location.cpu < 0:
             return _NEEDS_CPUS
         code = self._try(group, event, attr)
         added = ""
-        if code in _FORBIDDEN and not attr.flags & _attr.LEVELS and self.place.cpu < 0:
+        if code in _FORBIDDEN and not attr.flags & _attr.LEVELS and self.location.cpu < 0:
             added, attr = "u", attr.having(_attr.USER_ONLY)
             code = self._try(group, event, attr)
         # Apple's cores refuse an event that does not leave guests out.
@@ -207,8 +192,10 @@ class _Opener:
         return code
 
     def _add(self, group: _Group, attr: Attr) -> None:
-        place = self.place
-        descriptor = self.kernel.open(attr, place.pid, place.cpu, group.leader, place.cgroup)
+        location = self.location
+        descriptor = self.kernel.open(
+            attr, location.pid, location.cpu, group.leader, location.cgroup
+        )
         if descriptor >= self._first_spare:
             self.kernel.close(descriptor)
             raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
@@ -217,14 +204,14 @@ class _Opener:
     def _failure(
         self, group: _Group, event: ResolvedEvent, attr: Attr, code: int, narrowed: bool
     ) -> Missing:
-        place = self.place
-        if code == errno.ENODEV and place.cpu >= 0:
-            gone = attr.type == SOFTWARE or self.kernel.refusal(DUMMY, -1, place.cpu) == code
+        location = self.location
+        if code == errno.ENODEV and location.cpu >= 0:
+            gone = attr.type == SOFTWARE or self.kernel.refusal(DUMMY, -1, location.cpu) == code
             if gone:
-                raise offline(place.cpu)
+                raise offline(location.cpu)
         if code in _CROWDED and group.descriptors:
             alone = attr.having(_attr.DISABLED)
-            if not self.kernel.refusal(alone, place.pid, place.cpu, place.cgroup):
+            if not self.kernel.refusal(alone, location.pid, location.cpu, location.cgroup):
                 return _MISFIT
         return self.reasons.refused(event, attr, code, narrowed)
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pmuctl import Capability, Host, Missing, Pmu, Scope, list_folder, parse_cpu_list, read_text
 from pmuctl_kernel_pe._generic import (
@@ -18,9 +19,11 @@ from pmuctl_kernel_pe._generic import (
 from pmuctl_kernel_pe._syscalls import Kernel
 
 if TYPE_CHECKING:
-    from pmuctl_kernel_pe._probes import Probes
     from pmuctl_kernel_pe._tracefs import Tracefs
-    from pmuctl_kernel_pe._vendor import VendorEvents
+
+_Owner = TypeVar("_Owner")
+_Helper = TypeVar("_Helper")
+_Probe = Callable[["Source", Capability], bool | None]
 
 # Their types are part of the kernel's interface, so they work without sysfs too.
 _FIXED = {"software": SOFTWARE, "tracepoint": TRACEPOINT, "breakpoint": BREAKPOINT}
@@ -40,6 +43,7 @@ class Machine:
         self.host = host
         self.kernel = kernel
         self.sources: list[Source] = []
+        self._helpers: dict[object, Any] = {}
 
     @cached_property
     def cores(self) -> list[Source]:
@@ -57,11 +61,12 @@ class Machine:
 
         return Tracefs(self.host)
 
-    @cached_property
-    def vendor(self) -> VendorEvents:
-        from pmuctl_kernel_pe._vendor import VendorEvents
-
-        return VendorEvents(self)
+    def helper(self, make: Callable[[_Owner], _Helper], owner: _Owner) -> _Helper:
+        """`make(owner)`, made only once. Modules that build on this one keep their caches here."""
+        if (make, owner) not in self._helpers:
+            self._helpers[make, owner] = make(owner)
+        made: _Helper = self._helpers[make, owner]
+        return made
 
 
 class Source:
@@ -117,17 +122,9 @@ class Source:
         """What steers a hardware or cache config to this core PMU."""
         return self.type << PMU_TYPE_SHIFT if self.is_hybrid else 0
 
-    @cached_property
-    def probes(self) -> Probes:
-        from pmuctl_kernel_pe._probes import Probes
 
-        return Probes(self)
-
-    def capability(self, flag: Capability) -> bool | None:
-        return None if self.absent else self.probes.capability(flag)
-
-
-def discover(host: Host, kernel: Kernel) -> list[Pmu]:
+def discover(host: Host, kernel: Kernel, probe: _Probe) -> list[Pmu]:
+    """`probe` finds a PMU's capability out by trial."""
     machine = Machine(host, kernel)
     devices = host.sys / "bus/event_source/devices"
     names = list_folder(devices)
@@ -146,7 +143,7 @@ def discover(host: Host, kernel: Kernel) -> list[Pmu]:
             found[type] = Source(machine, name, type)
     machine.sources = sorted(found.values(), key=lambda source: not source.is_core)
     taken = {source.name for source in machine.sources}
-    return [_pmu(source, taken) for source in machine.sources]
+    return [_pmu(source, taken, probe) for source in machine.sources]
 
 
 def _natural_order(name: str) -> tuple[str, int, str]:
@@ -154,7 +151,7 @@ def _natural_order(name: str) -> tuple[str, int, str]:
     return stem, len(name), name
 
 
-def _pmu(source: Source, taken: set[str]) -> Pmu:
+def _pmu(source: Source, taken: set[str], probe: _Probe) -> Pmu:
     model = source.text("caps/pmu_name") if source.is_core else None
     return Pmu(
         source.name,
@@ -167,7 +164,7 @@ def _pmu(source: Source, taken: set[str]) -> Pmu:
         merges=not source.is_core and any(_without_instance(n) != n for n in _names(source)),
         may_block=False,
         capabilities={},
-        probe_capability=source.capability,
+        probe_capability=partial(probe, source),
         absent=source.absent,
         state=source,
     )

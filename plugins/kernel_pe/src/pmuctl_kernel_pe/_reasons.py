@@ -13,8 +13,8 @@ from pmuctl_kernel_pe._attr import DUMMY, Attr
 from pmuctl_kernel_pe._generic import BREAKPOINT, CACHE, HARDWARE, TRACEPOINT
 
 if TYPE_CHECKING:
-    from pmuctl_kernel_pe._open import Place
     from pmuctl_kernel_pe._pmus import Machine
+    from pmuctl_kernel_pe._syscalls import Location
 
 _PARANOID = "kernel.perf_event_paranoid"
 _FORBIDDEN = (errno.EACCES, errno.EPERM)
@@ -38,9 +38,9 @@ def _lower_paranoid(level: int) -> str:
 class Reasons:
     """One errno has many causes. Trial opens that differ in one respect tell them apart."""
 
-    def __init__(self, machine: Machine, place: Place) -> None:
+    def __init__(self, machine: Machine, location: Location) -> None:
         self._machine = machine
-        self._place = place
+        self._location = location
 
     @cached_property
     def _paranoid(self) -> int | None:
@@ -53,9 +53,9 @@ class Reasons:
         return f"{_PARANOID} is {self._paranoid}, which forbids {what}"
 
     def _refusal_here(self, attr: Attr) -> int:
-        place = self._place
+        location = self._location
         attr = attr.having(_attr.DISABLED)
-        return self._machine.kernel.refusal(attr, place.pid, place.cpu, place.cgroup)
+        return self._machine.kernel.refusal(attr, location.pid, location.cpu, location.cgroup)
 
     def narrowed(self, modifiers: str) -> Narrowed:
         if "u" not in modifiers:
@@ -88,7 +88,7 @@ class Reasons:
             )
         if code == errno.E2BIG:
             return _unsupported("this kernel is too old for config3 or config4")
-        if self._place.cgroup and self._refusal_here(DUMMY):
+        if self._location.cgroup and self._refusal_here(DUMMY):
             return _unsupported(
                 "the kernel cannot count in this cgroup",
                 "use one of cgroup v2 or of the perf_event controller; it needs CONFIG_CGROUP_PERF",
@@ -108,7 +108,7 @@ class Reasons:
         )
 
     def _forbidden(self, attr: Attr) -> Missing:
-        kernel, place = self._machine.kernel, self._place
+        kernel, location = self._machine.kernel, self._location
         if kernel.refusal(DUMMY) in _FORBIDDEN:
             if self._paranoid is not None and self._paranoid > 2:
                 return Missing(self._forbids("all counting"), _lower_paranoid(2))
@@ -117,7 +117,7 @@ class Reasons:
                 "in a container, add CAP_PERFMON (docker run --cap-add PERFMON)",
             )
         if self._refusal_here(DUMMY) in _FORBIDDEN:
-            if place.cpu >= 0:
+            if location.cpu >= 0:
                 return Missing(self._forbids("counting on whole CPUs"), _lower_paranoid(0))
             return Missing(
                 "no permission to observe a task that is another user's, or privileged",
@@ -163,7 +163,9 @@ class Reasons:
                 "the CPU cannot watch this address, length and access",
                 "use 1, 2, 4 or 8 bytes, aligned to that length; on x86 use w, rw, or x alone",
             )
-        if self._place.cpu < 0 and not self._machine.kernel.refusal(attr, -1, self._any_cpu(event)):
+        if self._location.cpu < 0 and not self._machine.kernel.refusal(
+            attr, -1, self._any_cpu(event)
+        ):
             return _unsupported(f"the {pmu} PMU counts for whole CPUs, not for tasks", "add -a")
         if event.name.startswith("topdown-") and "slots" in event.pmu.state.event_files:
             return _unsupported(
@@ -180,11 +182,11 @@ class Reasons:
             # Without the privilege there is no telling; but the CPU's own PMUs can exclude.
             if source.is_core or attr.type <= BREAKPOINT:
                 return None
-            if source.capability(Capability.NO_EXCLUDE) is False:
+            if event.pmu.capability(Capability.NO_EXCLUDE, probe=True) is False:
                 return None
             reason = self._forbids("counting in the kernel")
             return Missing(f"{reason}, and the {pmu} PMU cannot exclude it", _lower_paranoid(1))
-        if source.capability(Capability.NO_EXCLUDE):
+        if event.pmu.capability(Capability.NO_EXCLUDE, probe=True):
             return _unsupported(
                 f"the {pmu} PMU cannot exclude anything from its counts",
                 "leave out the modifiers u, k, h, I, G and H",

@@ -6,8 +6,11 @@ import errno
 import os
 import struct
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cache
 from typing import TYPE_CHECKING
+
+from pmuctl import Target, TargetError
 
 if TYPE_CHECKING:
     from pmuctl_kernel_pe._attr import Attr
@@ -58,6 +61,24 @@ def _perf_event_open() -> Callable[[bytes, int, int, int, int], int]:
         return descriptor
 
     return call
+
+
+class Location:
+    """Where events count: the task, CPU or cgroup, as arguments of perf_event_open."""
+
+    def __init__(self, target: Target, cleanup: ExitStack) -> None:
+        self.cpu = -1 if target.cpu is None else target.cpu
+        self.cgroup = target.cgroup is not None
+        self.pid = (target.thread or 0) if target.cpu is None else -1
+        if target.cgroup is not None:
+            try:
+                self.pid = os.open(target.cgroup, os.O_RDONLY | os.O_DIRECTORY)
+            except OSError as error:
+                reason = f"cannot open the cgroup {target.cgroup}: {error.strerror}"
+                raise TargetError(reason) from None
+            cleanup.callback(os.close, self.pid)
+        self.inherit = target.inherit and target.cpu is None
+        self.on_exec = target.start_on_exec and target.cpu is None
 
 
 class Kernel:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pmuctl import Event, EventError
-from pmuctl_kernel_pe import _attr, _libpfm, _names
+from pmuctl_kernel_pe import _attr, _libpfm
 from pmuctl_kernel_pe._generic import RAW
 from pmuctl_kernel_pe._libpfm import Encoding, Libpfm, Model
 
@@ -107,18 +107,9 @@ class VendorEvents:
                 encoding = library.encode(model, name)
                 if isinstance(encoding, int) or not (owner := self._owner(model, encoding)):
                     continue
-                if not _is_hidden(name, owner):
-                    event = _event(name, model, encoding, owner, description, aliases.get(name))
-                    listed.setdefault(owner.name, {}).setdefault(name, event)
+                event = _event(name, model, encoding, owner, description, aliases.get(name))
+                listed.setdefault(owner.name, {}).setdefault(name, event)
         return listed
-
-
-def _is_hidden(name: str, owner: Source) -> bool:
-    """Whether the name means a sysfs or generic event, which comes first."""
-    try:
-        return bool(_names.find(owner, name))
-    except EventError:
-        return True
 
 
 def _mask_error(library: Libpfm, model: Model, wanted: str, end: int) -> EventError:

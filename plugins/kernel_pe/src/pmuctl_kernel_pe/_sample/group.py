@@ -9,11 +9,11 @@ from contextlib import ExitStack
 from pmuctl import Missing, Narrowed, ResolvedEvent, Target
 from pmuctl_kernel_pe import _attr
 from pmuctl_kernel_pe._attr import Attr, attr_of
-from pmuctl_kernel_pe._open import Place
 from pmuctl_kernel_pe._reasons import Reasons
 from pmuctl_kernel_pe._sample.parse import READ_FORMAT, SAMPLE_TYPE
 from pmuctl_kernel_pe._sample.request import Request, cannot_lead
 from pmuctl_kernel_pe._sample.ring import for_ring
+from pmuctl_kernel_pe._syscalls import Location
 
 _FREQ = 1 << 10
 _FORBIDDEN = (errno.EACCES, errno.EPERM)
@@ -38,7 +38,7 @@ ANY_THREAD = -1
 
 def reasons_at(request: Request, thread: int, cpu: int) -> Reasons:
     target = Target(cpu=cpu) if thread == ANY_THREAD else Target(thread=thread)
-    return Reasons(request.machine, Place(target, ExitStack()))
+    return Reasons(request.machine, Location(target, ExitStack()))
 
 
 class Group:
