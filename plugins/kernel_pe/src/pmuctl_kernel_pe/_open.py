@@ -6,22 +6,21 @@ import errno
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from pmuctl import Missing, Narrowed, Opened, ResolvedEvent, Target
-from pmuctl_kernel_pe import _attr, _groups
+from pmuctl_kernel_pe import _attr
 from pmuctl_kernel_pe._attr import DUMMY, Attr, attr_of
 from pmuctl_kernel_pe._batch import Batch, offline, read_settled, read_size
 from pmuctl_kernel_pe._generic import SOFTWARE
+from pmuctl_kernel_pe._groups import CROWDED, open_member, plan
 from pmuctl_kernel_pe._syscalls import Location
 
 if TYPE_CHECKING:
     from pmuctl_kernel_pe._pmus import Machine
     from pmuctl_kernel_pe._reasons import Reasons
 
-_FORBIDDEN = (errno.EACCES, errno.EPERM)
-# How drivers say that a member does not fit in its group.
-_CROWDED = (errno.EINVAL, errno.E2BIG, errno.ENOSPC)
 _ATTEMPTS_ON_A_RUNNING_THREAD = 8
 # Left free for imports, the output and other plugins.
 _SPARE_DESCRIPTORS = 8
@@ -59,7 +58,7 @@ def open_batch(
         raise offline(target.cpu)
     opener = _Opener(machine, events, Location(target, cleanup))
     cleanup.callback(opener.close)
-    for positions in _groups.plan(events, on_cpu=target.cpu is not None):
+    for positions in plan(events, on_cpu=target.cpu is not None):
         opener.open_group(positions)
     groups = [group for group in opener.groups if group.descriptors]
     if target.cpu is not None:
@@ -155,51 +154,28 @@ class _Opener:
             return _NO_LATENCY
         if event.cpus is not None and self.location.cpu < 0:
             return _NEEDS_CPUS
-        code = self._try(group, event, attr)
-        added = ""
-        if code in _FORBIDDEN and not attr.flags & _attr.LEVELS and self.location.cpu < 0:
-            added, attr = "u", attr.having(_attr.USER_ONLY)
-            code = self._try(group, event, attr)
-        # Apple's cores refuse an event that does not leave guests out.
-        may_leave_guests = code == errno.EOPNOTSUPP and not set("GH") & set(event.modifiers)
-        if may_leave_guests and not self._try(group, event, attr.having(_attr.EXCLUDE_GUEST)):
-            added, code = f"{added}H", 0
-        if code:
-            return self._failure(group, event, attr, code, narrowed=bool(added))
-        if event.filter is not None:
-            try:
-                self.kernel.set_filter(group.descriptors[-1], event.filter)
-            except OSError as error:
-                self.kernel.close(group.descriptors.pop())
-                return self.reasons.bad_filter(event, error)
-        return self.reasons.narrowed(added) if added else None
-
-    def _try(self, group: _Group, event: ResolvedEvent, attr: Attr) -> int:
-        """Adds the event to the group. Returns the errno, or 0."""
-        attempts = [attr]
-        if event.modifiers.precise_max:
-            levels = (level << _attr.PRECISE_SHIFT for level in (3, 2, 1, 0))
-            attempts = [attr.having(level, without=_attr.PRECISE) for level in levels]
-        for each in attempts:
-            try:
-                self._add(group, each)
-            except ProcessLookupError:
-                raise
-            except OSError as error:
-                code = error.errno or errno.EIO
-            else:
-                return 0
-        return code
-
-    def _add(self, group: _Group, attr: Attr) -> None:
-        location = self.location
-        descriptor = self.kernel.open(
-            attr, location.pid, location.cpu, group.leader, location.cgroup
+        member = open_member(
+            self.kernel,
+            partial(self._open, group),
+            event,
+            attr,
+            on_task=self.location.cpu < 0,
+            most_precise=event.modifiers.precise_max,
         )
+        if member.code:
+            return self._failure(group, event, member.attr, member.code, bool(member.added))
+        if member.filter_error:
+            return self.reasons.bad_filter(event, member.filter_error)
+        group.descriptors.append(member.descriptor)
+        return self.reasons.narrowed(member.added) if member.added else None
+
+    def _open(self, group: _Group, attr: Attr) -> int:
+        where = self.location
+        descriptor = self.kernel.open(attr, where.pid, where.cpu, group.leader, where.cgroup)
         if descriptor >= self._first_spare:
             self.kernel.close(descriptor)
             raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
-        group.descriptors.append(descriptor)
+        return descriptor
 
     def _failure(
         self, group: _Group, event: ResolvedEvent, attr: Attr, code: int, narrowed: bool
@@ -209,7 +185,7 @@ class _Opener:
             gone = attr.type == SOFTWARE or self.kernel.refusal(DUMMY, -1, location.cpu) == code
             if gone:
                 raise offline(location.cpu)
-        if code in _CROWDED and group.descriptors:
+        if code in CROWDED and group.descriptors:
             alone = attr.having(_attr.DISABLED)
             if not self.kernel.refusal(alone, location.pid, location.cpu, location.cgroup):
                 return _MISFIT
@@ -226,5 +202,5 @@ class _Opener:
             return
         for group in own:
             with suppress(OSError):
-                self._add(group, DUMMY)
+                group.descriptors.append(self._open(group, DUMMY))
                 return

@@ -11,13 +11,12 @@ from pmuctl import Capability, Missing, Narrowed, ResolvedEvent, read_text, run_
 from pmuctl_kernel_pe import _attr
 from pmuctl_kernel_pe._attr import DUMMY, Attr
 from pmuctl_kernel_pe._generic import BREAKPOINT, CACHE, HARDWARE, TRACEPOINT
+from pmuctl_kernel_pe._syscalls import FORBIDDEN, Location
 
 if TYPE_CHECKING:
     from pmuctl_kernel_pe._pmus import Machine
-    from pmuctl_kernel_pe._syscalls import Location
 
 _PARANOID = "kernel.perf_event_paranoid"
-_FORBIDDEN = (errno.EACCES, errno.EPERM)
 _INVALID = (errno.EINVAL, errno.EOPNOTSUPP)
 
 _EXCLUDES = {
@@ -74,7 +73,7 @@ class Reasons:
 
     def refused(self, event: ResolvedEvent, attr: Attr, code: int, narrowed: bool) -> Missing:
         """Why `attr` did not open. `narrowed` says that :u was added after a refusal."""
-        if code in _FORBIDDEN:
+        if code in FORBIDDEN:
             return self._forbidden(attr)
         if limit := self._limit(attr, code):
             return limit
@@ -109,14 +108,14 @@ class Reasons:
 
     def _forbidden(self, attr: Attr) -> Missing:
         kernel, location = self._machine.kernel, self._location
-        if kernel.refusal(DUMMY) in _FORBIDDEN:
+        if kernel.refusal(DUMMY) in FORBIDDEN:
             if self._paranoid is not None and self._paranoid > 2:
                 return Missing(self._forbids("all counting"), _lower_paranoid(2))
             return Missing(
                 "a seccomp filter or a security module forbids perf_event_open",
                 "in a container, add CAP_PERFMON (docker run --cap-add PERFMON)",
             )
-        if self._refusal_here(DUMMY) in _FORBIDDEN:
+        if self._refusal_here(DUMMY) in FORBIDDEN:
             if location.cpu >= 0:
                 return Missing(self._forbids("counting on whole CPUs"), _lower_paranoid(0))
             return Missing(
@@ -124,7 +123,7 @@ class Reasons:
                 f"get CAP_PERFMON, or {run_as_root()}",
             )
         in_kernel = DUMMY.having(0, without=_attr.USER_ONLY)
-        if not attr.flags & _attr.EXCLUDE_KERNEL and kernel.refusal(in_kernel) in _FORBIDDEN:
+        if not attr.flags & _attr.EXCLUDE_KERNEL and kernel.refusal(in_kernel) in FORBIDDEN:
             return Missing(self._forbids("counting in the kernel"), _lower_paranoid(1))
         if os.geteuid() == 0:
             return Missing("the kernel forbids this event even to this root user")
@@ -195,7 +194,7 @@ class Reasons:
             if not attr.flags & flags:
                 continue
             code = self._refusal_here(attr.having(0, without=flags))
-            if not code or (code in _FORBIDDEN and not source.is_core and attr.type > BREAKPOINT):
+            if not code or (code in FORBIDDEN and not source.is_core and attr.type > BREAKPOINT):
                 return _unsupported(
                     f"the {pmu} PMU cannot exclude in this way", f"leave out {letters}"
                 )

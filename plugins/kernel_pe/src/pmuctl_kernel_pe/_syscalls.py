@@ -15,6 +15,8 @@ from pmuctl import Target, TargetError
 if TYPE_CHECKING:
     from pmuctl_kernel_pe._attr import Attr
 
+FORBIDDEN = (errno.EACCES, errno.EPERM)
+
 _PID_CGROUP = 1 << 2
 _FD_CLOEXEC = 1 << 3
 

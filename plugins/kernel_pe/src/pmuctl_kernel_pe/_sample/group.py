@@ -9,17 +9,15 @@ from contextlib import ExitStack
 from pmuctl import Missing, Narrowed, ResolvedEvent, Target
 from pmuctl_kernel_pe import _attr
 from pmuctl_kernel_pe._attr import Attr, attr_of
+from pmuctl_kernel_pe._groups import CROWDED, open_member
 from pmuctl_kernel_pe._reasons import Reasons
 from pmuctl_kernel_pe._sample.parse import READ_FORMAT, SAMPLE_TYPE
 from pmuctl_kernel_pe._sample.request import Request, cannot_lead
 from pmuctl_kernel_pe._sample.ring import for_ring
-from pmuctl_kernel_pe._syscalls import Location
+from pmuctl_kernel_pe._syscalls import FORBIDDEN, Location
 
 _FREQ = 1 << 10
-_FORBIDDEN = (errno.EACCES, errno.EPERM)
 _EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
-# How drivers say that a member does not fit in its group.
-_CROWDED = (errno.EINVAL, errno.E2BIG, errno.ENOSPC)
 
 _MISFIT = Missing(
     "the group has more events than the PMU can count at once, or events that exclude each other",
@@ -95,50 +93,30 @@ class Group:
         return attr.having(self._flags | _attr.DISABLED | (_FREQ if frequency else 0))
 
     def _admit(self, event: ResolvedEvent) -> Missing | Narrowed | None:
-        attr, added = self._attr_of(event), ""
-        code = self._try(event, attr)
-        if code in _FORBIDDEN and not attr.flags & _attr.LEVELS and self._site[0] != ANY_THREAD:
-            added, attr = "u", attr.having(_attr.USER_ONLY)
-            code = self._try(event, attr)
-        # Apple's cores refuse an event that does not leave guests out.
-        may_leave_guests = code == errno.EOPNOTSUPP and not set("GH") & set(event.modifiers)
-        if may_leave_guests and not self._try(event, attr.having(_attr.EXCLUDE_GUEST)):
-            added, code = f"{added}H", 0
-        if code:
-            return self._explain(event, attr, code, narrowed=bool(added))
-        if event.filter is not None:
-            try:
-                self._kernel.set_filter(self._on_trial[-1], event.filter)
-            except OSError as error:
-                self.members.pop()
-                self._kernel.close(self._on_trial.pop())
-                return self._reasons.bad_filter(event, error)
-        return self._reasons.narrowed(added) if added else None
-
-    def _try(self, event: ResolvedEvent, attr: Attr) -> int:
-        """Adds the event to the group. Returns the errno, or 0."""
-        attempts = [attr]
-        if event.modifiers.precise_max and not self.members:
-            levels = (level << _attr.PRECISE_SHIFT for level in (3, 2, 1, 0))
-            attempts = [attr.having(level, without=_attr.PRECISE) for level in levels]
+        thread, cpu = self._site
         leader = self._on_trial[0] if self._on_trial else -1
-        for each in attempts:
-            try:
-                self._on_trial.append(self._kernel.open(each, *self._site, leader))
-            except OSError as error:
-                code = error.errno or errno.EIO
-                if code == errno.ESRCH or code in _EXHAUSTED:
-                    raise
-            else:
-                self.members.append((event, each))
-                return 0
-        return code
+        member = open_member(
+            self._kernel,
+            lambda attr: self._kernel.open(attr, thread, cpu, leader),
+            event,
+            self._attr_of(event),
+            on_task=thread != ANY_THREAD,
+            most_precise=event.modifiers.precise_max and not self.members,
+            fatal=_EXHAUSTED,
+        )
+        if member.code:
+            return self._explain(event, member.attr, member.code, narrowed=bool(member.added))
+        if member.filter_error:
+            return self._reasons.bad_filter(event, member.filter_error)
+        self._on_trial.append(member.descriptor)
+        self.members.append((event, member.attr))
+        return self._reasons.narrowed(member.added) if member.added else None
 
     def _explain(self, event: ResolvedEvent, attr: Attr, code: int, narrowed: bool) -> Missing:
         counting = attr._replace(sample_period=0, sample_type=0).having(_attr.DISABLED, _FREQ)
-        if code not in _FORBIDDEN and not self._kernel.refusal(counting, *self._site):
+        if code not in FORBIDDEN and not self._kernel.refusal(counting, *self._site):
             if not self.members and not attr.flags & _attr.PRECISE:
                 return _NO_SAMPLES
-            if self.members and code in _CROWDED:
+            if self.members and code in CROWDED:
                 return _MISFIT
         return self._reasons.refused(event, attr, code, narrowed)
