@@ -1,8 +1,12 @@
-"""The boundary to the kernel: every call on a perf event's descriptor is made here."""
+"""The boundary to the kernel: the calls that open, control, map and read perf events.
+
+Only the direct readers, which must be fast, and the waits for a descriptor call it themselves.
+"""
 
 from __future__ import annotations
 
 import errno
+import fcntl  # not on first use: by then the events may have taken the last descriptor
 import os
 import struct
 from collections.abc import Callable
@@ -13,6 +17,8 @@ from typing import TYPE_CHECKING
 from pmuctl import Target, TargetError
 
 if TYPE_CHECKING:
+    import mmap
+
     from pmuctl_kernel_pe._attr import Attr
 
 FORBIDDEN = (errno.EACCES, errno.EPERM)
@@ -35,7 +41,7 @@ IS_X86 = _MACHINE in next(iter(_NUMBERS))
 
 # PowerPC numbers the directions of an ioctl differently.
 _NO_DATA, _WRITES = (1 << 29, 4 << 29) if _MACHINE.startswith("ppc") else (0, 1 << 30)
-_ENABLE = _NO_DATA | 0x2400
+_ENABLE, _DISABLE, _SET_OUTPUT = _NO_DATA | 0x2400, _NO_DATA | 0x2401, _NO_DATA | 0x2405
 _SET_FILTER = _WRITES | POINTER_SIZE << 16 | 0x2406
 
 
@@ -95,14 +101,46 @@ class Kernel:
         return _perf_event_open()(attr.pack(), pid, cpu, leader, flags)
 
     def enable(self, descriptor: int) -> None:
-        import fcntl
-
         fcntl.ioctl(descriptor, _ENABLE, 0)
 
-    def set_filter(self, descriptor: int, text: str) -> None:
-        import fcntl
+    def disable(self, descriptor: int) -> None:
+        fcntl.ioctl(descriptor, _DISABLE, 0)
 
+    def set_filter(self, descriptor: int, text: str) -> None:
         fcntl.ioctl(descriptor, _SET_FILTER, bytearray(os.fsencode(text) + b"\0"))
+
+    def set_output(self, descriptor: int, ring: int) -> None:
+        """Sends an event's records to the buffer of the event `ring`."""
+        fcntl.ioctl(descriptor, _SET_OUTPUT, ring)
+
+    def map(self, descriptor: int, size: int) -> mmap.mmap:
+        """Maps an event's control page, followed by `size` bytes for its records."""
+        import mmap
+
+        return mmap.mmap(descriptor, mmap.PAGESIZE + size)
+
+    def memory_barrier(self, descriptor: int) -> Callable[[], object]:
+        """A function that is a full barrier, which Python lacks and arm64 needs.
+
+        Polling a perf event has the kernel do an atomic exchange on this CPU, which is a full
+        barrier on every architecture.
+        """
+        import select
+
+        poller = select.poll()
+        poller.register(descriptor, select.POLLIN)
+        return lambda: poller.poll(0)
+
+    def move_to_cpu(self, cpu: int, undo: ExitStack) -> None:
+        """Keeps the calling thread on one CPU until `undo` closes."""
+        allowed = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {cpu})
+        undo.callback(os.sched_setaffinity, 0, allowed)
+
+    def cause_mmap_record(self) -> None:
+        import mmap
+
+        mmap.mmap(-1, mmap.PAGESIZE, flags=mmap.MAP_PRIVATE).close()
 
     def refusal(self, attr: Attr, pid: int = 0, cpu: int = -1, cgroup: bool = False) -> int:
         """Opens an event on trial and closes it. Returns the errno, or 0 if it opened."""

@@ -22,7 +22,7 @@ from pmuctl_kernel_pe._generic import BREAKPOINT, SOFTWARE, TRACEPOINT
 from pmuctl_kernel_pe._sample.group import ANY_THREAD, Group, reasons_at
 from pmuctl_kernel_pe._sample.parse import READ_FORMAT, SAMPLE_TYPE
 from pmuctl_kernel_pe._sample.request import Request, cannot_lead
-from pmuctl_kernel_pe._sample.ring import Ring, disable, for_ring
+from pmuctl_kernel_pe._sample.ring import Ring, for_ring
 from pmuctl_kernel_pe._sample.tasks import threads_of
 
 _COMM, _TASK = 1 << 9, 1 << 13
@@ -195,11 +195,11 @@ class Opening:
 
     def stop(self) -> None:
         for leader in self._followed:
-            disable(leader)
+            self._kernel.disable(leader)
         for site in self._sites:
             for descriptor in site:
                 if descriptor is not None:
-                    disable(descriptor)
+                    self._kernel.disable(descriptor)
 
     def share(self) -> float:
         """The share of the time for which the group was on the hardware, once it has stopped."""

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import errno
-import fcntl
 import mmap
 import os
-import select
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -23,9 +21,6 @@ _MMAP_DATA = 1 << 17
 _SAMPLE_ID_ALL = 1 << 18
 _USE_CLOCKID = 1 << 25
 
-_NO_DATA = 1 << 29 if os.uname().machine.startswith("ppc") else 0
-_DISABLE, _SET_OUTPUT = _NO_DATA | 0x2401, _NO_DATA | 0x2405
-
 # Of the first page's 64-bit words.
 _HEAD, _TAIL = 1024 // 8, 1032 // 8
 # A 32-bit kernel's positions wrap here, and a 32-bit program loads only this much at once.
@@ -36,10 +31,6 @@ def for_ring(attr: Attr) -> Attr:
     """The events of a ring, and of a group, must share a clock. We want a trailer, for its time."""
     attr = attr._replace(clockid=time.CLOCK_MONOTONIC, sample_type=attr.sample_type | TRAILER_TYPE)
     return attr.having(_USE_CLOCKID | _SAMPLE_ID_ALL)
-
-
-def disable(descriptor: int) -> None:
-    fcntl.ioctl(descriptor, _DISABLE, 0)
 
 
 class Pages:
@@ -92,16 +83,12 @@ class Ring:
         owner = for_ring(DUMMY)._replace(wakeup_events=self.watermark)
         self.descriptor = kernel.open(owner.having(_attr.DISABLED | _WATERMARK), os.getpid(), cpu)
         cleanup.callback(kernel.close, self.descriptor)
-        # Python has no barrier, and arm64 needs one. Polling a perf event has the kernel do an
-        # atomic exchange on this CPU, which is a full barrier on every architecture.
-        poller = select.poll()
-        poller.register(self.descriptor, select.POLLIN)
-        self.pages = Pages(self._map(size), lambda: poller.poll(0))
+        self.pages = Pages(self._map(size), kernel.memory_barrier(self.descriptor))
         cleanup.callback(self.pages.close)
 
     def _map(self, size: int) -> mmap.mmap:
         try:
-            return mmap.mmap(self.descriptor, mmap.PAGESIZE + size)
+            return self._kernel.map(self.descriptor, size)
         except OSError as error:
             what = f"a buffer of {size >> 10} KiB for each CPU"
             if error.errno == errno.EPERM:
@@ -116,7 +103,7 @@ class Ring:
 
     def attach(self, descriptor: int) -> None:
         """Sends an event's records here."""
-        fcntl.ioctl(descriptor, _SET_OUTPUT, self.descriptor)
+        self._kernel.set_output(descriptor, self.descriptor)
 
     def prompt(self) -> bool:
         """Has the kernel report what it dropped last, and says whether that worked.
@@ -125,13 +112,11 @@ class Ring:
         """
         try:
             with ExitStack() as undo:
-                allowed = os.sched_getaffinity(0)
-                os.sched_setaffinity(0, {self.cpu})
-                undo.callback(os.sched_setaffinity, 0, allowed)
+                self._kernel.move_to_cpu(self.cpu, undo)
                 watcher = self._kernel.open(for_ring(DUMMY).having(_MMAP_DATA), 0, self.cpu)
                 undo.callback(self._kernel.close, watcher)
                 self.attach(watcher)
-                mmap.mmap(-1, mmap.PAGESIZE, flags=mmap.MAP_PRIVATE).close()
+                self._kernel.cause_mmap_record()
         except OSError:
             return False
         return True
