@@ -21,13 +21,13 @@ if TYPE_CHECKING:
     )
     from pmuctl._api.events import Event, Metric, Modifiers, ResolvedEvent, Term
     from pmuctl._api.hooks import API_VERSION, hookimpl
-    from pmuctl._api.host import Host, parse_cpu_list, read_text
+    from pmuctl._api.host import Host, list_folder, parse_cpu_list, read_text
     from pmuctl._api.nvme_guard import NvmeGuard
     from pmuctl._api.pmu import Capability, Pmu, Scope
     from pmuctl._api.processes import ProcessStat, ProcessTree
     from pmuctl._api.readings import DirectReader, Missing, Narrowed, Opened, Reading
     from pmuctl._api.root import run_as_root
-    from pmuctl._api.sysfs import drive_serial, list_folder, safe_name
+    from pmuctl._api.sysfs import drive_serial, safe_name
     from pmuctl._api.target import Target
     from pmuctl._cli.launch import Launcher
     from pmuctl._cli.signals import Interrupts
@@ -100,13 +100,13 @@ _MODULES = {
     "PluginError PmuctlError TargetError UnknownRowError",
     "_api.events": "Event Metric Modifiers ResolvedEvent Term",
     "_api.hooks": "API_VERSION hookimpl",
-    "_api.host": "Host parse_cpu_list read_text",
+    "_api.host": "Host list_folder parse_cpu_list read_text",
     "_api.nvme_guard": "NvmeGuard",
     "_api.pmu": "Capability Pmu Scope",
     "_api.processes": "ProcessStat ProcessTree",
     "_api.readings": "DirectReader Missing Narrowed Opened Reading",
     "_api.root": "run_as_root",
-    "_api.sysfs": "drive_serial list_folder safe_name",
+    "_api.sysfs": "drive_serial safe_name",
     "_api.target": "Target",
     "_cli.launch": "Launcher",
     "_cli.signals": "Interrupts",

@@ -25,6 +25,14 @@ def read_text(path: str | os.PathLike[str]) -> str | None:
         return None
 
 
+def list_folder(path: str | os.PathLike[str]) -> list[str]:
+    """The names in a folder, sorted as text; none if it is absent or unreadable."""
+    try:
+        return sorted(os.listdir(path))
+    except (OSError, ValueError):
+        return []
+
+
 _MOST_CPUS = 1 << 16
 
 

@@ -1,4 +1,4 @@
-"""What plugins need to find devices in sysfs and to name them."""
+"""What plugins need to name the devices that they find in sysfs."""
 
 from __future__ import annotations
 
@@ -7,14 +7,6 @@ import re
 from pathlib import Path
 
 from pmuctl._api.host import read_text
-
-
-def list_folder(path: str | os.PathLike[str]) -> list[str]:
-    """The names in a folder, sorted as text; none if it is absent or unreadable."""
-    try:
-        return sorted(os.listdir(path))
-    except (OSError, ValueError):
-        return []
 
 
 def safe_name(text: str) -> str:
