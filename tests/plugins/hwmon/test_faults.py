@@ -10,7 +10,7 @@ import pytest
 import pmuctl_hwmon as hwmon
 from pmuctl import Catalog, DeviceLost, Host, Missing, Session
 from pmuctl.testing import SteppedClock
-from pmuctl_hwmon import _batch, _nvme
+from pmuctl_hwmon import _handle, _nvme
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def driver(monkeypatch):
             return os.pread(descriptor, size, offset)
 
     driver = Driver()
-    monkeypatch.setattr(_batch, "pread", driver.pread)
+    monkeypatch.setattr(_handle, "pread", driver.pread)
     return driver
 
 

@@ -22,7 +22,7 @@ from pmuctl_drm._devices import find_gpus, stand_in
 from pmuctl_drm._events import event_named, gpu_events, gpu_metrics
 
 if TYPE_CHECKING:
-    from pmuctl_drm._batch import Batch
+    from pmuctl_drm._handle import Handle
 
 API_VERSION = 2
 TYPE_RANGE = range(0xFFFE0000, 0xFFFF0000)
@@ -71,11 +71,11 @@ def check_alias(pmu: Pmu, name: str, last_resort: bool) -> list[Event] | None:
 
 @hookimpl(specname="open")
 def open_clients(pmu: Pmu, events: Sequence[ResolvedEvent], target: Target) -> Opened | Missing:
-    from pmuctl_drm._batch import open_batch
+    from pmuctl_drm._handle import open_handle
 
-    return open_batch(pmu.state, [event.state for event in events], target)
+    return open_handle(pmu.state, [event.state for event in events], target)
 
 
 @hookimpl
-def read(handle: Batch) -> list[int | Missing]:
+def read(handle: Handle) -> list[int | Missing]:
     return handle.read()

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
 from pmuctl import Event, Host, Metric, Missing, Opened, Pmu, ResolvedEvent, Term, hookimpl
-from pmuctl_hwmon._batch import Batch
 from pmuctl_hwmon._chips import chip_pmus
+from pmuctl_hwmon._handle import Handle
 from pmuctl_hwmon._metrics import chip_metrics, gpu_metrics
 from pmuctl_hwmon._sensors import KINDS, sensor_by_config, sensor_by_name, sensor_events
 
@@ -55,11 +55,11 @@ def config_terms(pmu: Pmu, event: Event | None, terms: Sequence[Term]) -> Event 
 
 @hookimpl(specname="open")
 def open_sensors(pmu: Pmu, events: Sequence[ResolvedEvent], cleanup: ExitStack) -> Opened:
-    batch = Batch(pmu.state)
-    cleanup.callback(batch.close)
-    return Opened(batch, batch.open([event.config for event in events]))
+    handle = Handle(pmu.state)
+    cleanup.callback(handle.close)
+    return Opened(handle, handle.open([event.config for event in events]))
 
 
 @hookimpl
-def read(handle: Batch) -> list[int | Missing] | Missing:
+def read(handle: Handle) -> list[int | Missing] | Missing:
     return handle.read()

@@ -23,7 +23,7 @@ from pmuctl_kernel_pe import _names, _pmus, _terms
 from pmuctl_kernel_pe._syscalls import Kernel
 
 if TYPE_CHECKING:
-    from pmuctl_kernel_pe._batch import Batch
+    from pmuctl_kernel_pe._handle import Handle
     from pmuctl_kernel_pe._sample.records import (
         DeviceReading,
         Lost,
@@ -96,7 +96,7 @@ def open_batch(
 
 
 @hookimpl
-def read(handle: Batch) -> list[Reading]:
+def read(handle: Handle) -> list[Reading]:
     return handle.read()
 
 

@@ -98,7 +98,7 @@ def _open_native(
     fast = native.Reader(kernel.descriptor, event.modifiers.pinned, words.failure)
     cleanup.callback(fast.close)  # runs before the descriptor is closed
     reader = NativeReader(fast, source, obstacle or _map(fast, kernel.descriptor, source))
-    return attrs.evolve(opened, handle=_Handle(reader), direct=reader)
+    return attrs.evolve(opened, handle=_NativeHandle(reader), direct=reader)
 
 
 def _obstacle(source: Source, target: Target) -> str | None:
@@ -173,7 +173,7 @@ class NativeReader:
         return words.explain(route, self._source)
 
 
-class _Handle:
+class _NativeHandle:
     """Serves the `read` hook, for a caller that passes the direct reader by."""
 
     def __init__(self, reader: NativeReader) -> None:

@@ -1,4 +1,4 @@
-"""The direct reader that needs no C: it goes through the batch's own read."""
+"""The direct reader that needs no C: it goes through the handle's own read."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pmuctl import Missing, NotCountedError, Reading
 from pmuctl_kernel_pe._direct_why import Failure, failure
 
 if TYPE_CHECKING:
-    from pmuctl_kernel_pe._batch import Batch
+    from pmuctl_kernel_pe._handle import Handle
 
 # The parts of a hybrid CPU's event start and are read one after another, so their running times
 # can fall a little short. Waiting for a turn on the hardware takes longer than this.
@@ -23,8 +23,8 @@ class _Lease:
     hang a signal handler, or a child that was forked during a read.
     """
 
-    def __init__(self, batch: Batch, cleanup: ExitStack) -> None:
-        self.batch = batch
+    def __init__(self, handle: Handle, cleanup: ExitStack) -> None:
+        self.handle = handle
         self._cleanup = cleanup
 
     def __del__(self) -> None:
@@ -36,10 +36,10 @@ class PortableReader:
 
     path = "read"
 
-    def __init__(self, batch: Batch, cleanup: ExitStack, pinned: bool, why: str) -> None:
+    def __init__(self, handle: Handle, cleanup: ExitStack, pinned: bool, why: str) -> None:
         self.why = why
         self._pinned = pinned
-        self._lease: _Lease | None = _Lease(batch, cleanup)
+        self._lease: _Lease | None = _Lease(handle, cleanup)
 
     def close(self) -> None:
         self._lease = None
@@ -65,7 +65,7 @@ class PortableReader:
         if lease is None:
             raise failure(Failure.CLOSED)
         try:
-            return lease.batch.read()
+            return lease.handle.read()
         except OSError as error:
             raise failure(error.errno or 0) from None
         finally:

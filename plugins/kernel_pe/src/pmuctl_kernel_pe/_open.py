@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 from pmuctl import Missing, Narrowed, Opened, ResolvedEvent, Target
 from pmuctl_kernel_pe import _attr
 from pmuctl_kernel_pe._attr import DUMMY, Attr, attr_of
-from pmuctl_kernel_pe._batch import Batch, offline, read_settled, read_size
 from pmuctl_kernel_pe._generic import SOFTWARE
 from pmuctl_kernel_pe._groups import CROWDED, open_member, plan
+from pmuctl_kernel_pe._handle import Handle, offline, read_settled, read_size
 from pmuctl_kernel_pe._syscalls import Location
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def open_batch(
             machine.kernel.enable(group.leader)
     shapes = [(group.leader, len(group.descriptors), len(group.positions)) for group in groups]
     return Opened(
-        Batch(machine.kernel, target.cpu, shapes),
+        Handle(machine.kernel, target.cpu, shapes),
         opener.outcomes,
         order=[position for group in groups for position in group.positions],
     )
@@ -195,7 +195,7 @@ class _Opener:
         """Makes sure that some group has two members, adding a dummy if need be.
 
         A lone event on a CPU that went offline reads as if nothing had happened since. A group
-        shrinks, which `Batch.read` sees. Uncore events need no watch: they move to another CPU.
+        shrinks, which `Handle.read` sees. Uncore events need no watch: they move to another CPU.
         """
         own = [g for g in groups if not self.events[g.positions[0]].pmu.state.is_uncore]
         if not own or any(len(group.descriptors) > 1 for group in own):

@@ -8,9 +8,9 @@ from contextlib import ExitStack
 import attrs
 
 from pmuctl import Event, Host, Metric, Missing, Opened, Pmu, ResolvedEvent, Term, hookimpl
-from pmuctl_nvme._batch import Batch, probe_support
 from pmuctl_nvme._drive import Drive
 from pmuctl_nvme._events import EVENTS
+from pmuctl_nvme._handle import Handle, probe_support
 from pmuctl_nvme._metrics import metrics
 from pmuctl_nvme._sysfs import find_controllers
 from pmuctl_nvme._terms import apply_terms
@@ -67,10 +67,10 @@ def config_terms(event: Event | None, terms: Sequence[Term]) -> Event:
 
 @hookimpl(specname="open")
 def open_batch(pmu: Pmu, events: Sequence[ResolvedEvent], cleanup: ExitStack) -> Opened:
-    batch = Batch(pmu.state, events, cleanup)
-    return Opened(batch, batch.outcomes)
+    handle = Handle(pmu.state, events, cleanup)
+    return Opened(handle, handle.outcomes)
 
 
 @hookimpl
-def read(handle: Batch) -> Sequence[int | Missing]:
+def read(handle: Handle) -> Sequence[int | Missing]:
     return handle.read()

@@ -74,7 +74,7 @@ def check_alias(pmu: Pmu, name: str, last_resort: bool) -> list[Event] | None:
     return None
 
 
-class _Batch:
+class _Handle:
     """The wanted events' places in a row of the three times and then the wanted facts."""
 
     def __init__(self, host: Host, configs: Sequence[int], target: Target) -> None:
@@ -88,14 +88,14 @@ class _Batch:
         facts = [config for config in dict.fromkeys(configs) if config in _FACTS]
         self._facts = [getattr(machine, _FACTS[config][0]) for config in facts]
         row = [_DURATION, _USER, _SYSTEM, *facts]
-        self._places = [row.index(config) for config in configs]
+        self._indices = [row.index(config) for config in configs]
 
     def read(self) -> list[int | Missing]:
         now = self._clock()
         used = self._cpu_time() if self._cpu_time else (0, 0)
         row: list[int | Missing] = [now, used, used] if isinstance(used, Missing) else [now, *used]
         row += [fact() for fact in self._facts]
-        return [row[place] for place in self._places]
+        return [row[index] for index in self._indices]
 
 
 _NO_CGROUPS = Missing(
@@ -112,9 +112,9 @@ def open_events(pmu: Pmu, events: Sequence[ResolvedEvent], target: Target) -> Op
         for event in events
     ]
     configs = [event.config for event, failed in zip(events, outcomes, strict=True) if not failed]
-    return Opened(_Batch(pmu.state, configs, target), outcomes)
+    return Opened(_Handle(pmu.state, configs, target), outcomes)
 
 
 @hookimpl
-def read(handle: _Batch) -> list[int | Missing]:
+def read(handle: _Handle) -> list[int | Missing]:
     return handle.read()

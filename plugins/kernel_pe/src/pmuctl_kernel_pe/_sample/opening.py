@@ -17,8 +17,8 @@ from typing import NamedTuple
 from pmuctl import Missing, Narrowed, NotCountedError, Target, TargetError
 from pmuctl_kernel_pe import _attr
 from pmuctl_kernel_pe._attr import DUMMY
-from pmuctl_kernel_pe._batch import read_settled
 from pmuctl_kernel_pe._generic import BREAKPOINT, SOFTWARE, TRACEPOINT
+from pmuctl_kernel_pe._handle import read_settled
 from pmuctl_kernel_pe._sample.group import ANY_THREAD, Group, reasons_at
 from pmuctl_kernel_pe._sample.parse import READ_FORMAT, SAMPLE_TYPE
 from pmuctl_kernel_pe._sample.request import Request, cannot_lead

@@ -20,7 +20,7 @@ _NO_CLIENT = Missing("only a client of the GPU shows it, and the target has none
 _NO_RATE = Missing("no client lasted long enough to show the rate of the GPU's clock")
 
 
-def open_batch(gpu: Gpu, keys: Sequence[Key], target: Target) -> Opened | Missing:
+def open_handle(gpu: Gpu, keys: Sequence[Key], target: Target) -> Opened | Missing:
     proc = str(gpu.host.proc)
     tasks = [] if target.cpus else [*target.processes, *target.threads]
     private = [is_private(proc, pid) for pid in tasks or [1]]
@@ -28,10 +28,10 @@ def open_batch(gpu: Gpu, keys: Sequence[Key], target: Target) -> Opened | Missin
         return Missing("the descriptors of another user's process are private", run_as_root())
     own_only = Narrowed("", "other users' GPU clients are left out", run_as_root())
     outcome = own_only if any(private) else None
-    return Opened(Batch(gpu, keys, target, tasks), [outcome] * len(keys))
+    return Opened(Handle(gpu, keys, target, tasks), [outcome] * len(keys))
 
 
-class Batch:
+class Handle:
     def __init__(self, gpu: Gpu, keys: Sequence[Key], target: Target, tasks: list[int]) -> None:
         self._gpu, self._keys, self._target = gpu, keys, target
         self._proc, self._clock = str(gpu.host.proc), gpu.host.clock

@@ -16,7 +16,7 @@ from pmuctl_nvme._pages import Page, Settings
 _Slot = tuple[int, slice, int | None, Doubt | None]
 
 
-class Batch:
+class Handle:
     """Opening one sends only advertised commands. `outcomes` says which events cannot be read."""
 
     def __init__(self, drive: Drive, events: Sequence[Event], cleanup: ExitStack) -> None:
@@ -96,7 +96,7 @@ def probe_support(drive: Drive, events: Sequence[Event]) -> Sequence[Missing | N
     """For each event, why it cannot be counted on this drive, or None."""
     try:
         with ExitStack() as cleanup:
-            return Batch(drive, events, cleanup).outcomes
+            return Handle(drive, events, cleanup).outcomes
     except DeviceLost as error:
         lost = Missing(error.reason, error.remedy)
         return [event.state.page.ruled_out(drive.controller) or lost for event in events]

@@ -43,7 +43,7 @@ def offline(cpu: int) -> DeviceLost:
     return DeviceLost(f"CPU {cpu} went offline")
 
 
-class Batch:
+class Handle:
     """The handle of `read`. Each group is its leader, its size, and how many members are events."""
 
     def __init__(self, kernel: Kernel, cpu: int | None, groups: Sequence[tuple[int, int, int]]):

@@ -41,7 +41,7 @@ def _failure(error: OSError) -> Missing:
     return Missing(f"{cause} ({error.strerror})", remedy)
 
 
-class Batch:
+class Handle:
     def __init__(self, chip: Chip) -> None:
         self._chip = chip
         self._folder = str(chip.folder)
