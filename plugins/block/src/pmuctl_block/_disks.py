@@ -1,4 +1,4 @@
-"""Finds the whole disks, and what tells each from the others."""
+"""Finds the whole disks, with their labels and identities."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from pmuctl import Host, Missing, Pmu, drive_serial, list_folder, read_text, saf
 
 # A controller's path to a namespace that NVMe multipath offers as nvme<subsystem>n<namespace>.
 _NVME_PATH = re.compile(r"(nvme[0-9]+)c[0-9]+(n[0-9]+)")
-_LASTING_IDS = ("wwid", "device/wwid", "dm/uuid", "md/uuid")
+_PERSISTENT_IDS = ("wwid", "device/wwid", "dm/uuid", "md/uuid")
 
 
 class Disk:
@@ -20,14 +20,14 @@ class Disk:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.name = folder.name
-        self.mark = self._mark()
-        #: Whether its bytes end here. Loop, RAM, device-mapper and RAID disks have no device.
+        self.inode = self._read_inode()
+        #: Whether it is a physical disk. Loop, RAM, device-mapper and RAID disks have no device.
         self.is_hardware = os.path.exists(f"{folder}/device")
 
     def attribute(self, name: str) -> str:
         return read_text(f"{self.folder}/{name}") or ""
 
-    def _mark(self) -> int | None:
+    def _read_inode(self) -> int | None:
         try:
             return os.stat(self.folder).st_ino
         except OSError:
@@ -35,7 +35,7 @@ class Disk:
 
     def is_gone(self) -> bool:
         """Whether it was removed, even if another disk now has its name."""
-        return self.mark is None or self._mark() != self.mark
+        return self.inode is None or self._read_inode() != self.inode
 
     def why_uncounted(self) -> Missing | None:
         if self.attribute("queue/iostats") != "0":
@@ -61,7 +61,7 @@ def disk_pmus(host: Host) -> list[Pmu]:
         Pmu(
             f"block_{_pmu_name(disk.name)}",
             aliases=[_pmu_name(disk.name)],
-            # The SCSI paths to one volume have all its names.
+            # The paths of a SCSI multipath volume share its serial and WWID.
             identity=identity if shared[identity] == 1 else f"{identity} {disk.name}",
             labels=known,
             sysfs_path=disk.folder,
@@ -77,7 +77,7 @@ def _pmu_name(name: str) -> str:
 
 
 def _find_disks(folder: Path) -> list[Disk]:
-    """Those with a medium. Of an NVMe multipath disk and its paths, only one side is kept."""
+    """Those with a medium. With NVMe multipath, either the disk or its paths are kept."""
     names = sorted(list_folder(folder), key=lambda name: (name[:2], len(name), name))
     disks = {name: Disk(folder / name) for name in names}
     left_out = set()
@@ -116,7 +116,7 @@ def _virtio_serials(host: Host) -> dict[str, str]:
 
 def _identity(disk: Disk, labels: dict[str, str]) -> str:
     # Cheap drives and USB bridges repeat one id or the other, so both are used.
-    lasting = next(filter(None, map(disk.attribute, _LASTING_IDS)), "")
-    if lasting or "serial" in labels:
-        return " ".join(filter(None, [labels.get("serial"), lasting or disk.attribute("nsid")]))
+    persistent = next(filter(None, map(disk.attribute, _PERSISTENT_IDS)), "")
+    if persistent or "serial" in labels:
+        return " ".join(filter(None, [labels.get("serial"), persistent or disk.attribute("nsid")]))
     return " ".join([disk.name, *labels.values(), disk.attribute("size")])

@@ -29,7 +29,7 @@ _DISK_RATES = (
     ("disk_read_latency", "disk_read_time / 1000 / disk_reads", "s", "Mean time of a read"),
     ("disk_write_latency", "disk_write_time / 1000 / disk_writes", "s", "Mean time of a write"),
 )
-# A process takes its figures with it when it ends and no measured parent waits for it.
+# Polled, because a process's counts are lost when it ends and no measured parent waits for it.
 _PROCESS_GAP = 1.0
 
 
@@ -49,7 +49,7 @@ def disk_events(hardware: bool, missing: Missing | None) -> Iterator[Event]:
 
 
 def disk_metrics(hardware: bool, missing: Missing | None) -> Iterator[Metric]:
-    """Only `hardware` joins groups: the bytes of other disks reach hardware too, or stay in RAM."""
+    """Only physical disks join groups: a virtual disk's bytes would count twice, or are in RAM."""
     overview, disk = (("overview",), ("disk",)) if hardware else ((), ())
     for name, event, description in (
         ("disk_read", "disk_read_bytes", "Data read from the disk, for any process"),

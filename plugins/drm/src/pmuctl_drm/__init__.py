@@ -18,7 +18,7 @@ from pmuctl import (
     Target,
     hookimpl,
 )
-from pmuctl_drm._devices import find_gpus, stand_in
+from pmuctl_drm._devices import find_gpus, placeholder_gpu
 from pmuctl_drm._events import event_named, gpu_events, gpu_metrics
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def discover(host: Host) -> list[Pmu]:
         for gpu in find_gpus(host)
     ]
     absent = Missing(f"no GPU or NPU was found in {host.sys / 'class'}", unsupported=True)
-    return pmus or [Pmu("drm", scope=Scope.TARGET, absent=absent, state=stand_in(host))]
+    return pmus or [Pmu("drm", scope=Scope.TARGET, absent=absent, state=placeholder_gpu(host))]
 
 
 @hookimpl

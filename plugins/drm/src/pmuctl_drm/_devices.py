@@ -10,7 +10,7 @@ from pathlib import Path
 from pmuctl import Host, read_text, safe_name
 from pmuctl_drm._drivers import DRIVERS, EXAMPLE, FDINFO_NAMES, UNKNOWN
 from pmuctl_drm._fdinfo import Client, Key
-from pmuctl_drm._procfs import fdinfo_paths, glance_at_clients, numbered
+from pmuctl_drm._procfs import fdinfo_paths, numeric_entries, read_responsive_clients
 
 _PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _NODE = re.compile(r"(card|renderD|accel)[0-9]+")
@@ -33,7 +33,7 @@ class Gpu:
 
     def owns(self, client: Client) -> bool:
         if client.pdev and self.pdev:
-            # A driver that we do not know may go by two names.
+            # An unknown driver may have one name in sysfs and another in fdinfo.
             named_by_sysfs = self.folder is not None and self.known is UNKNOWN
             return client.pdev == self.pdev and (client.driver == self.driver or named_by_sysfs)
         return client.driver == self.driver and self.is_only_one
@@ -51,7 +51,7 @@ def _pmu_name(text: str) -> str:
     return safe_name(text).replace("+", "_")
 
 
-def stand_in(host: Host) -> Gpu:
+def placeholder_gpu(host: Host) -> Gpu:
     gpu = Gpu(host, "", "")
     gpu.known = EXAMPLE
     return gpu
@@ -62,7 +62,7 @@ def find_gpus(host: Host) -> list[Gpu]:
     for client in _present_clients(host, gpus):
         same = [gpu for gpu in gpus if gpu.owns(client)]
         if not same and not client.values:
-            continue  # as of a display controller
+            continue  # a display controller's client reports nothing
         if not same:
             same = [Gpu(host, client.driver, client.pdev)]
             gpus += same
@@ -100,7 +100,7 @@ def _in_sysfs(host: Host) -> list[Gpu]:
 def _present_clients(host: Host, gpus: list[Gpu]) -> list[Client]:
     majors = read_text(host.proc / "devices")
     if majors is not None and not {"drm", "accel"} & set(majors.split()):
-        return []  # spares a server the search of every descriptor
+        return []  # no DRM driver is loaded, so skip the search of every descriptor
     # Some drivers wake the device to write a client's fdinfo.
     asleep = {
         node
@@ -109,4 +109,4 @@ def _present_clients(host: Host, gpus: list[Gpu]) -> list[Client]:
         for node in gpu.nodes
     }
     proc = str(host.proc)
-    return glance_at_clients(fdinfo_paths(proc, numbered(proc), asleep))
+    return read_responsive_clients(fdinfo_paths(proc, numeric_entries(proc), asleep))

@@ -11,10 +11,10 @@ from pmuctl import Event, Metric
 from pmuctl_drm._devices import Gpu
 from pmuctl_drm._fdinfo import Key, parse_key
 
-# A client's figures vanish with its last descriptor, so they are read ten times a second.
+# A client's counters vanish with its last descriptor, so they are read ten times a second.
 _GAP = 0.2
 COUNTERS = ("engine", "cycles", "total-cycles")
-#: Each kind of event. Its place here is the upper half of its events' configs.
+#: Each kind of event. Its index here is the upper half of its events' configs.
 _KINDS = {
     "engine": ("ns", "Time for which the {} engine ran the target's work"),
     "cycles": ("cycles", "Cycles for which the {} engine ran the target's work"),

@@ -9,7 +9,7 @@ from pmuctl import Missing, Narrowed, Opened, ProcessTree, Target, run_as_root
 from pmuctl_drm._devices import Gpu
 from pmuctl_drm._events import COUNTERS
 from pmuctl_drm._fdinfo import MEMORY_KINDS, Key
-from pmuctl_drm._procfs import fdinfo_paths, is_private, numbered, read_clients
+from pmuctl_drm._procfs import fdinfo_paths, is_private, numeric_entries, read_clients
 from pmuctl_drm._usage import Usage
 
 # A search of the whole system that takes over 2 ms is repeated only after 50 times as long.
@@ -51,20 +51,20 @@ class Handle:
             return [self._value(key, self._start, now) for key in self._keys]
         self._start = now
         values = [self._value(key, now, now) for key in self._keys]
-        # What a later client brings counts from zero, so it needs no client for its baseline.
+        # A client that starts later counts from zero, so the baseline is 0 even with no client.
         return [
             0 if isinstance(value, Missing) and key.kind in COUNTERS else value
             for key, value in zip(self._keys, values, strict=True)
         ]
 
     def _search(self) -> None:
-        proc, spared, command = self._proc, self._gpu.other_nodes, self._target.command
+        proc, skipped, command = self._proc, self._gpu.other_nodes, self._target.command
         if self._tree is not None:
             self._tree.update()
-            self._paths = fdinfo_paths(proc, self._tree.members, spared)
+            self._paths = fdinfo_paths(proc, self._tree.members, skipped)
         elif self._clock() >= self._next_search or (command and command.usage):
             before = thread_time_ns()
-            self._paths = fdinfo_paths(proc, numbered(proc), spared)
+            self._paths = fdinfo_paths(proc, numeric_entries(proc), skipped)
             if (cost := thread_time_ns() - before) > _CHEAP_SEARCH_NS:
                 self._next_search = self._clock() + _SEARCH_PAUSE * cost
 

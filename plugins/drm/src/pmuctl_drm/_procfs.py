@@ -12,9 +12,9 @@ from pmuctl_drm._fdinfo import Client, parse_client
 _NODE_FOLDERS = ("/dri", "/accel")
 #: What an ended or private process gives. Any other error must not pass for "no client".
 _OUT_OF_REACH = (FileNotFoundError, ProcessLookupError, NotADirectoryError, PermissionError)
-_GLANCE_SECONDS = 0.5
-#: Held while a glance is under way, so that a hung GPU holds one thread only.
-_glancing = threading.Lock()
+_TIMEOUT_SECONDS = 0.5
+#: Held by the thread that reads under a timeout, so that a hung GPU blocks only one thread.
+_reading = threading.Lock()
 
 
 def _contents(path: str) -> str:
@@ -25,7 +25,7 @@ def _contents(path: str) -> str:
         return ""
 
 
-def numbered(folder: str) -> list[int]:
+def numeric_entries(folder: str) -> list[int]:
     try:
         return [int(name) for name in os.listdir(folder) if name.isdecimal()]
     except _OUT_OF_REACH:
@@ -44,11 +44,11 @@ def is_private(proc: str, pid: int) -> bool:
     return False
 
 
-def fdinfo_paths(proc: str, pids: Iterable[int], spared: Collection[str]) -> list[str]:
-    """Of the descriptors on DRM nodes, less the nodes named in `spared`."""
+def fdinfo_paths(proc: str, pids: Iterable[int], skipped_nodes: Collection[str]) -> list[str]:
+    """The fdinfo file of each descriptor that these processes have on a DRM node."""
     paths = []
     for pid in pids:
-        for descriptor in numbered(f"{proc}/{pid}/fd"):
+        for descriptor in numeric_entries(f"{proc}/{pid}/fd"):
             try:
                 # Not stat, which waits on the file's own file system.
                 folder, _, node = os.readlink(f"{proc}/{pid}/fd/{descriptor}").rpartition("/")
@@ -56,7 +56,7 @@ def fdinfo_paths(proc: str, pids: Iterable[int], spared: Collection[str]) -> lis
                 break
             except OSError:
                 continue
-            if folder.endswith(_NODE_FOLDERS) and node not in spared:
+            if folder.endswith(_NODE_FOLDERS) and node not in skipped_nodes:
                 paths.append(f"{proc}/{pid}/fdinfo/{descriptor}")
     return paths
 
@@ -65,8 +65,8 @@ def read_clients(paths: Iterable[str]) -> list[Client]:
     return [client for path in paths if (client := parse_client(_contents(path)))]
 
 
-def glance_at_clients(paths: list[str]) -> list[Client]:
-    """Those that answer at once. A driver writes each fdinfo, so a hung GPU can block the read."""
+def read_responsive_clients(paths: list[str]) -> list[Client]:
+    """Reads under a timeout: the driver writes each fdinfo, so a hung GPU can block the read."""
     clients: list[Client] = []
 
     def read() -> None:
@@ -75,10 +75,10 @@ def glance_at_clients(paths: list[str]) -> list[Client]:
                 with contextlib.suppress(OSError):
                     clients.extend(read_clients([path]))
         finally:
-            _glancing.release()
+            _reading.release()
 
-    if paths and _glancing.acquire(timeout=_GLANCE_SECONDS / 10):
+    if paths and _reading.acquire(timeout=_TIMEOUT_SECONDS / 10):
         reader = threading.Thread(target=read, name="pmuctl", daemon=True)
         reader.start()
-        reader.join(_GLANCE_SECONDS)
+        reader.join(_TIMEOUT_SECONDS)
     return clients.copy()

@@ -12,7 +12,7 @@ _MOST_REMEMBERED = 4096
 
 
 class Clock:
-    """A steady GPU clock. Only clients show it, so its rate bridges the times without any."""
+    """A steady GPU clock. Only clients report it, so it is extrapolated while there is none."""
 
     def __init__(self, ticks: int, now: int) -> None:
         self._first = self._last = ticks, now
@@ -43,7 +43,7 @@ class Usage:
         #: Every key that a client has reported.
         self.reported: set[Key] = set()
         self.had_client = False
-        #: Each client's highest counters, the longest unseen first.
+        #: Each client's highest counters, the least recently seen first.
         self._highest: dict[str, dict[Key, int]] = {}
 
     def update(self, clients: Iterable[Client], now: int) -> None:

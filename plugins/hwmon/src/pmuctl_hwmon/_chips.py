@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from pmuctl import Host, Pmu, list_folder, read_text, safe_name
-from pmuctl_hwmon._identity import folder_mark, place_of, product_of
+from pmuctl_hwmon._identity import folder_inode, product_of, stable_path
 
 
 class Chip:
@@ -17,27 +17,27 @@ class Chip:
     def __init__(self, host: Host, folder: Path, sysfs: Path) -> None:
         self.host = host
         self.folder = folder
-        self.mark = folder_mark(folder)
+        self.inode = folder_inode(folder)
         self.name = read_text(folder / "name") or read_text(folder / "device/name") or ""
         self.family = f"hwmon_{safe_name(self.name)}" if self.name else folder.name
         device = _parent_device(folder)
-        self.place = place_of(device, sysfs) if device else []
-        product, apart = product_of(self.name, folder / "device")
+        self.device_path = stable_path(device, sysfs) if device else []
+        product, controller_id = product_of(self.name, folder / "device")
         self.labels = product
         self.serial = product.get("serial", "")
-        known_by = [product.get("model", ""), self.serial, apart] if self.serial else []
-        self.identity = ":".join([self.name, *(known_by or ["/".join(self.place)])])
-        self.lasting = True
+        known_by = [product.get("model", ""), self.serial, controller_id] if self.serial else []
+        self.identity = ":".join([self.name, *(known_by or ["/".join(self.device_path)])])
+        self.has_stable_identity = True
 
     def suffixed_names(self) -> list[str]:
         """Names that set it apart from others of its family, the most readable first."""
         if not self.name:
             return []
-        hint = safe_name(self.serial or (self.place[-1] if self.place else ""))
+        hint = safe_name(self.serial or (self.device_path[-1] if self.device_path else ""))
         # coretemp.1 gives hwmon_coretemp_1.
         hint = hint.removeprefix(safe_name(self.name)).strip("_.-")
         suffixes = [hint] if hint else []
-        if self.lasting:
+        if self.has_stable_identity:
             suffixes.append(f"{hint}_{_digest(self.identity)}".lstrip("_"))
         return [f"{self.family}_{suffix}" for suffix in (*suffixes, self.folder.name)]
 
@@ -62,7 +62,7 @@ def chip_pmus(host: Host, hwmon_class: Path) -> list[Pmu]:
     numbers = sorted(int(name[5:]) for name in entries if re.fullmatch("hwmon[0-9]+", name))
     sysfs = Path(os.path.realpath(hwmon_class.parent.parent))
     found = (Chip(host, hwmon_class / f"hwmon{number}", sysfs) for number in numbers)
-    chips = [chip for chip in found if chip.mark is not None]
+    chips = [chip for chip in found if chip.inode is not None]
     _break_ties(chips)
     return [
         Pmu(
@@ -86,11 +86,11 @@ def _tied(chips: list[Chip]) -> list[Chip]:
 def _break_ties(chips: list[Chip]) -> None:
     for chip in _tied(chips):
         if chip.serial:
-            chip.identity += ":" + "/".join(chip.place)
-    # Twins may swap numbers when they return, so neither is ever taken for a returned chip.
+            chip.identity += ":" + "/".join(chip.device_path)
+    # Identical chips may swap numbers when they return, so each counts as new when it does.
     for chip in _tied(chips):
-        chip.identity += f":{chip.folder.name}#{chip.mark}"
-        chip.lasting = False
+        chip.identity += f":{chip.folder.name}#{chip.inode}"
+        chip.has_stable_identity = False
 
 
 def _names(chips: list[Chip]) -> list[list[str]]:
@@ -105,5 +105,5 @@ def _names(chips: list[Chip]) -> list[list[str]]:
             result.append([own, chip.family, chip.folder.name])
         else:
             # A script that names one of two drives keeps working when the other is taken out.
-            result.append([chip.family, *([own] if chip.place else []), chip.folder.name])
+            result.append([chip.family, *([own] if chip.device_path else []), chip.folder.name])
     return result

@@ -9,7 +9,7 @@ from os import pread
 
 from pmuctl import DeviceLost, Missing, NotCountedError, run_as_root
 from pmuctl_hwmon._chips import Chip
-from pmuctl_hwmon._identity import folder_mark
+from pmuctl_hwmon._identity import folder_inode
 from pmuctl_hwmon._sensors import SensorFiles, split_config
 
 _FLAGS = os.O_RDONLY | os.O_NONBLOCK
@@ -48,8 +48,8 @@ class Handle:
         self._paths: dict[int, str] = {}
         # Value file, fault file, lowest, highest, the value that means unknown.
         self._sensors: list[tuple[int, int | None, int, int, int | None]] = []
-        # Each event's place in `_sensors`, where a sensor was asked for more than once.
-        self._places: list[int] | None = None
+        # Each event's index in `_sensors`, where a sensor was asked for more than once.
+        self._indices: list[int] | None = None
         self._power_status: int | None = None
         self._guarded: Callable[[int, int, int], bytes] | None = None
         if chip.name == "nvme":
@@ -67,8 +67,8 @@ class Handle:
         self._check_present()
         opened = [config for config in configs if failures[config] is None]
         if len(opened) > len(self._sensors):
-            place = {config: index for index, config in enumerate(dict.fromkeys(opened))}
-            self._places = [place[config] for config in opened]
+            index_of = {config: index for index, config in enumerate(dict.fromkeys(opened))}
+            self._indices = [index_of[config] for config in opened]
         return [failures[config] for config in configs]
 
     def _add(self, files: SensorFiles, config: int) -> Missing | None:
@@ -99,13 +99,13 @@ class Handle:
             os.close(self._paths.popitem()[0])
 
     def read(self) -> list[int | Missing] | Missing:
-        if self._power_status is not None and self._says(self._power_status, b"suspend"):
+        if self._power_status is not None and self._starts_with(self._power_status, b"suspend"):
             self._check_present()
             return _SUSPENDED
         values: list[int | Missing] = []
         add, read = values.append, self._guarded or pread
         for descriptor, fault, lowest, highest, unknown in self._sensors:
-            if fault is not None and self._says(fault, b"1"):
+            if fault is not None and self._starts_with(fault, b"1"):
                 add(_FAULT)
                 continue
             try:
@@ -116,29 +116,29 @@ class Handle:
                 add(Missing(error.reason, error.remedy))
             except OSError as error:
                 add(_failure(error))
-                self._renew_if_stale(descriptor, error)
+                self._reopen_if_stale(descriptor, error)
             else:
                 if value == unknown:
                     add(_UNKNOWN)
                 else:
                     add(value if lowest <= value <= highest else _IMPOSSIBLE)
         self._check_present()
-        return values if self._places is None else [values[place] for place in self._places]
+        return values if self._indices is None else [values[index] for index in self._indices]
 
-    def _says(self, descriptor: int, start: bytes) -> bool:
+    def _starts_with(self, descriptor: int, start: bytes) -> bool:
         try:
             return pread(descriptor, _LONGEST, 0).startswith(start)
         except OSError as error:
-            self._renew_if_stale(descriptor, error)
+            self._reopen_if_stale(descriptor, error)
             return False
 
     def _check_present(self) -> None:
         """Only the folder tells a removed chip from one that is off: both answer ENODEV."""
-        if folder_mark(self._folder) != self._chip.mark:
+        if folder_inode(self._folder) != self._chip.inode:
             raise DeviceLost("the sensor chip was removed")
 
-    def _renew_if_stale(self, descriptor: int, error: OSError) -> None:
-        """A driver may make its files anew and keep the chip, as the ACPI power meter's does."""
+    def _reopen_if_stale(self, descriptor: int, error: OSError) -> None:
+        """A driver may recreate its files and keep the chip, as the ACPI power meter's does."""
         if error.errno != errno.ENODEV:
             return
         try:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from pmuctl import Missing, NotCountedError, Opened, Reading, ResolvedEvent, Target
-from pmuctl_kernel_pe import _direct_why as words
+from pmuctl_kernel_pe import _direct_why as messages
 from pmuctl_kernel_pe._direct_portable import PortableReader
 from pmuctl_kernel_pe._direct_why import Route
 from pmuctl_kernel_pe._open import open_batch
@@ -46,7 +46,7 @@ def open_direct(
             f"name one, such as {first.label}, and keep the thread on its CPUs"
         )
     elif native is None:
-        why = words.NOT_BUILT
+        why = messages.NOT_BUILT
     elif machine.kernel.read is not os.read:
         why = "the system calls go to a stand-in for the kernel"
     else:
@@ -74,7 +74,7 @@ class _Ungrouped(Kernel):
     def open(self, attr: Attr, pid: int, cpu: int, leader: int = -1, cgroup: bool = False) -> int:
         plain = attr._replace(read_format=attr.read_format & ~_FORMAT_GROUP)
         descriptor = super().open(plain, pid, cpu, leader, cgroup)
-        if plain != attr:  # not a trial, which looks for the reason of a refusal
+        if plain != attr:  # trial opens, made to explain an error, have no group format
             self.descriptor = descriptor
         return descriptor
 
@@ -91,11 +91,11 @@ def _open_native(
         asking = attrs.evolve(event, config1=event.config1 | _ARM_REQUEST)
         opened = open_batch(machine, [asking], target, cleanup)
         if _failed(opened):
-            opened, obstacle = None, words.NOT_ON_REQUEST
+            opened, obstacle = None, messages.NOT_ON_REQUEST
     opened = opened or open_batch(machine, [event], target, cleanup)
     if _failed(opened):
         return opened
-    fast = native.Reader(kernel.descriptor, event.modifiers.pinned, words.failure)
+    fast = native.Reader(kernel.descriptor, event.modifiers.pinned, messages.failure)
     cleanup.callback(fast.close)  # runs before the descriptor is closed
     reader = NativeReader(fast, source, obstacle or _map(fast, kernel.descriptor, source))
     return attrs.evolve(opened, handle=_NativeHandle(reader), direct=reader)
@@ -108,11 +108,11 @@ def _obstacle(source: Source, target: Target) -> str | None:
         return f"events of the {source.name} PMU have no register that user space can read"
     if target.thread not in (None, threading.get_native_id()):
         return "the event was opened by another thread than the measured one"
-    return None if native.HAS_REGISTERS else words.NO_REGISTERS
+    return None if native.HAS_REGISTERS else messages.NO_REGISTERS
 
 
 def _map(fast: native.Reader, descriptor: int, source: Source) -> str | None:
-    """Switches the register on, or says why not."""
+    """Maps the event's page so that reads use the register, or says why not."""
     try:
         restartable = fast.map()
     except OSError as error:
@@ -120,9 +120,9 @@ def _map(fast: native.Reader, descriptor: int, source: Source) -> str | None:
         remedy = "; raise kernel.perf_event_mlock_kb or ulimit -l" if limited else ""
         return f"the event's page cannot be mapped: {error.strerror}{remedy}"
     if source.is_hybrid and not restartable:
-        obstacle = words.NOT_RESTARTABLE
+        obstacle = messages.NOT_RESTARTABLE
     elif not _agrees(fast, descriptor):
-        obstacle = words.DISAGREED
+        obstacle = messages.DISAGREED
     else:
         return None
     fast.unmap()
@@ -145,7 +145,7 @@ def _agrees(fast: native.Reader, descriptor: int) -> bool:
 
 
 class NativeReader:
-    """Gives the extension's reads their words. `obstacle` is why the page is not mapped."""
+    """Adds `path` and `why` to the C reader. `obstacle` is why the page is not mapped."""
 
     def __init__(self, fast: native.Reader, source: Source, obstacle: str | None) -> None:
         self._fast = fast
@@ -170,11 +170,11 @@ class NativeReader:
         route = Route(self._fast.route)
         if self._obstacle or route is Route.UNMAPPED:
             return self._obstacle or "the counter is closed"
-        return words.explain(route, self._source)
+        return messages.explain(route, self._source)
 
 
 class _NativeHandle:
-    """Serves the `read` hook, for a caller that passes the direct reader by."""
+    """Serves the `read` hook, for a caller that does not use the direct reader."""
 
     def __init__(self, reader: NativeReader) -> None:
         self._reader = reader

@@ -1,4 +1,4 @@
-"""Words for why a direct read took its path, or gave no count."""
+"""Messages that say why a direct read took its path, or gave no count."""
 
 from __future__ import annotations
 

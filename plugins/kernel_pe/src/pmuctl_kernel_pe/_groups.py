@@ -14,7 +14,7 @@ from pmuctl_kernel_pe._syscalls import FORBIDDEN, Kernel
 # The kernel allows 2,045 members, but walks the whole group for each one that joins or leaves.
 MOST_SHARED = 256
 #: How drivers say that a member does not fit in its group.
-CROWDED = (errno.EINVAL, errno.E2BIG, errno.ENOSPC)
+DOES_NOT_FIT = (errno.EINVAL, errno.E2BIG, errno.ENOSPC)
 
 
 def plan(events: Sequence[ResolvedEvent], on_cpu: bool) -> list[list[int]]:
@@ -25,7 +25,7 @@ def plan(events: Sequence[ResolvedEvent], on_cpu: bool) -> list[list[int]]:
         key: object
         if event.group is not None:
             key = (event.group, _part(event, on_cpu))
-        elif _never_waits(event):
+        elif _needs_no_counter(event):
             key = f"shared {shared // MOST_SHARED}"
             shared += 1
         else:
@@ -34,7 +34,7 @@ def plan(events: Sequence[ResolvedEvent], on_cpu: bool) -> list[list[int]]:
     return list(groups.values())
 
 
-def _never_waits(event: ResolvedEvent) -> bool:
+def _needs_no_counter(event: ResolvedEvent) -> bool:
     """Such events always run, so sharing a group saves reads and changes no count."""
     modifiers = event.modifiers
     return event.type in (SOFTWARE, TRACEPOINT) and not (modifiers.pinned or modifiers.exclusive)

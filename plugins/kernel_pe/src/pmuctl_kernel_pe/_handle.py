@@ -11,24 +11,26 @@ from pmuctl_kernel_pe._syscalls import Kernel
 
 _HEADER = 3  # members, time enabled, time running
 
-_PUSHED_OFF = Missing(
+_PINNED_STOPPED = Missing(
     "the kernel could not keep this pinned event on a counter, and stopped it",
     "pin fewer events, or leave out :D",
 )
-_UNSETTLED = Missing("the measured tasks kept starting and ending while their group was read")
+_GROUP_KEPT_CHANGING = Missing(
+    "the measured tasks kept starting and ending while their group was read"
+)
 
 
-def read_settled(kernel: Kernel, leader: int, size: int, patience: float) -> bytes | None:
-    """Reads a group, waiting for up to `patience` seconds while that gives ECHILD.
+def read_retrying(kernel: Kernel, leader: int, size: int, timeout: float) -> bytes | None:
+    """Reads a group, retrying on ECHILD for up to `timeout` seconds.
 
-    It does while some task has only part of the group: briefly, during a fork or an exit.
+    That happens while some task has only part of the group: briefly, during a fork or an exit.
     """
     pause, waited = 20e-6, 0.0
     while True:
         try:
             return kernel.read(leader, size)
         except ChildProcessError:
-            if waited >= patience:
+            if waited >= timeout:
                 return None
         time.sleep(pause)
         waited += pause
@@ -62,7 +64,7 @@ class Handle:
             try:
                 data = read(leader, size)
             except ChildProcessError:
-                data = read_settled(self._kernel, leader, size, patience=0.5)
+                data = read_retrying(self._kernel, leader, size, timeout=0.5)
             if data and len(data) == size:
                 fields = unpack(data)
                 readings.append((fields[_HEADER:], fields[1], fields[2]))
@@ -72,9 +74,9 @@ class Handle:
 
     def _fault(self, data: bytes | None) -> Missing:
         if data is None:
-            return _UNSETTLED
+            return _GROUP_KEPT_CHANGING
         if not data:
-            return _PUSHED_OFF
+            return _PINNED_STOPPED
         # The kernel breaks a CPU's groups up when it goes offline, and never revives them.
         if self._cpu is not None:
             raise offline(self._cpu)

@@ -1,4 +1,4 @@
-"""The figures that `stat` shows when it is given no events, those of `-d`, and the overview's."""
+"""The metrics that `stat` shows when it is given no events, those of `-d`, and the overview's."""
 
 from __future__ import annotations
 
@@ -133,7 +133,7 @@ _INTERRUPTIONS = (
 
 def metrics(machine: Machine) -> Iterator[Metric]:
     yield from _TIMES
-    # Each kind of core's count is scaled up to the whole run, so none of them is what was done.
+    # Each kind of core's count is scaled up to the whole run, so none is the true total.
     if len(machine.cores) == 1:
         yield _INSTRUCTIONS
     for metric in _DEFAULTS:

@@ -158,8 +158,8 @@ def _breakpoint(name: str) -> Event:
         return EventError(what, "write mem:ADDRESS[/LENGTH][:rwx]", position=position)
 
     start = len("mem:")
-    place, colon, letters = name[start:].partition(":")
-    address_text, slash, length_text = place.partition("/")
+    location, colon, letters = name[start:].partition(":")
+    address_text, slash, length_text = location.partition("/")
     address, length = number(address_text), number(length_text) if slash else 0
     if address is None:
         raise mistake("a breakpoint's address must be a 64-bit number", start)

@@ -13,8 +13,8 @@ from pmuctl import Missing, Narrowed, Opened, ResolvedEvent, Target
 from pmuctl_kernel_pe import _attr
 from pmuctl_kernel_pe._attr import DUMMY, Attr, attr_of
 from pmuctl_kernel_pe._generic import SOFTWARE
-from pmuctl_kernel_pe._groups import CROWDED, open_member, plan
-from pmuctl_kernel_pe._handle import Handle, offline, read_settled, read_size
+from pmuctl_kernel_pe._groups import DOES_NOT_FIT, open_member, plan
+from pmuctl_kernel_pe._handle import Handle, offline, read_retrying, read_size
 from pmuctl_kernel_pe._syscalls import Location
 
 if TYPE_CHECKING:
@@ -25,12 +25,12 @@ _ATTEMPTS_ON_A_RUNNING_THREAD = 8
 # Left free for imports, the output and other plugins.
 _SPARE_DESCRIPTORS = 8
 
-_MISFIT = Missing(
+_GROUP_TOO_BIG = Missing(
     "its group has more events than the PMU can count at once, or events that exclude each other",
     "split the group, or add :W to let it fall apart",
     unsupported=True,
 )
-_RESTLESS = Missing(
+_KEPT_FORKING = Missing(
     "the thread kept starting new tasks while its group was being opened",
     "try again, or add :W to let the group fall apart",
 )
@@ -39,7 +39,7 @@ _NEEDS_CPUS = Missing("cpu= applies only when CPUs are measured", "add -a", unsu
 
 
 class _Group:
-    """An open kernel group. `positions` are its events' places in the batch."""
+    """An open kernel group. `positions` are its events' indices in the batch."""
 
     def __init__(self) -> None:
         self.descriptors: list[int] = []
@@ -62,7 +62,7 @@ def open_batch(
         opener.open_group(positions)
     groups = [group for group in opener.groups if group.descriptors]
     if target.cpu is not None:
-        opener.watch_cpu(groups)
+        opener.detect_offlining(groups)
     # Last, because members that join a running leader can stay at zero.
     if not opener.location.on_exec:
         for group in groups:
@@ -106,27 +106,27 @@ class _Opener:
 
     def open_group(self, positions: list[int]) -> None:
         events = [self.events[position] for position in positions]
-        loose = events[0].group is None or any(event.modifiers.weak for event in events)
+        may_split = events[0].group is None or any(event.modifiers.weak for event in events)
         # A task that starts while its parent's group is half built inherits that half. Then
         # the group cannot be read for as long as the task lives, or refuses further members.
         running = self.location.inherit and not self.location.on_exec and len(positions) > 1
         for attempts_left in reversed(range(_ATTEMPTS_ON_A_RUNNING_THREAD if running else 1)):
             group = self._build(positions)
-            fits = not any(self.outcomes[position] is _MISFIT for position in positions)
+            fits = not any(self.outcomes[position] is _GROUP_TOO_BIG for position in positions)
             readable = not running or self._readable(group)
-            if readable and (fits or not (loose or attempts_left)):
+            if readable and (fits or not (may_split or attempts_left)):
                 return
             self._discard_last()
         for position in positions:
-            if loose:
+            if may_split:
                 self._build([position])
             else:
-                self.outcomes[position] = _RESTLESS
+                self.outcomes[position] = _KEPT_FORKING
 
     def _readable(self, group: _Group) -> bool:
         members = len(group.descriptors)
         return members < 2 or (
-            read_settled(self.kernel, group.leader, read_size(members), patience=0.01) is not None
+            read_retrying(self.kernel, group.leader, read_size(members), timeout=0.01) is not None
         )
 
     def _build(self, positions: list[int]) -> _Group:
@@ -185,17 +185,17 @@ class _Opener:
             gone = attr.type == SOFTWARE or self.kernel.refusal(DUMMY, -1, location.cpu) == code
             if gone:
                 raise offline(location.cpu)
-        if code in CROWDED and group.descriptors:
+        if code in DOES_NOT_FIT and group.descriptors:
             alone = attr.having(_attr.DISABLED)
             if not self.kernel.refusal(alone, location.pid, location.cpu, location.cgroup):
-                return _MISFIT
+                return _GROUP_TOO_BIG
         return self.reasons.refused(event, attr, code, narrowed)
 
-    def watch_cpu(self, groups: list[_Group]) -> None:
+    def detect_offlining(self, groups: list[_Group]) -> None:
         """Makes sure that some group has two members, adding a dummy if need be.
 
         A lone event on a CPU that went offline reads as if nothing had happened since. A group
-        shrinks, which `Handle.read` sees. Uncore events need no watch: they move to another CPU.
+        shrinks, which `Handle.read` sees. Uncore events just move to another CPU.
         """
         own = [g for g in groups if not self.events[g.positions[0]].pmu.state.is_uncore]
         if not own or any(len(group.descriptors) > 1 for group in own):

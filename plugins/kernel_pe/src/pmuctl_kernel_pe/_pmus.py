@@ -119,7 +119,7 @@ class Source:
 
     @property
     def extension(self) -> int:
-        """What steers a hardware or cache config to this core PMU."""
+        """The extended type: the bits that send a hardware or cache config to this core PMU."""
         return self.type << PMU_TYPE_SHIFT if self.is_hybrid else 0
 
 

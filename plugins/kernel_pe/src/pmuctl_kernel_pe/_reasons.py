@@ -1,4 +1,4 @@
-"""Turns the kernel's refusals into sentences."""
+"""Turns the errors of perf_event_open into error messages with remedies."""
 
 from __future__ import annotations
 

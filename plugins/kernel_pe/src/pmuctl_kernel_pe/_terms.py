@@ -161,8 +161,8 @@ def _encode(source: Source, event: Event, terms: Sequence[Term]) -> dict[str, An
     for term in terms:
         raw = _raw_term(term)
         if term.name in source.formats:
-            config, placed = _place(source, term)
-            bits[config] |= placed
+            config, field_bits = _encode_field(source, term)
+            bits[config] |= field_bits
         elif term.name in _CONFIGS:
             configs[term.name] = _numeric(term)
         elif term.name in _SETTINGS:
@@ -189,29 +189,29 @@ def _numeric(term: Term) -> int:
     return term.value
 
 
-def _place(source: Source, term: Term) -> tuple[str, int]:
+def _encode_field(source: Source, term: Term) -> tuple[str, int]:
     """The config that a format term belongs to, and its value spread over that term's bits."""
     layout = source.formats[term.name]
     config, _, ranges = layout.partition(":")
     try:
-        places = parse_cpu_list(ranges)  # bits are listed as CPUs are
+        positions = parse_cpu_list(ranges)  # bits are listed as CPUs are
     except ValueError:
-        places = ()
-    if config not in _CONFIGS or not places or places[-1] > 63:
+        positions = ()
+    if config not in _CONFIGS or not positions or positions[-1] > 63:
         raise EventError(
             f"{source.name} gives '{term.name}' a format that cannot be used: '{layout}'",
             "set the bits with config=",
             position=term.position,
         )
     value = _numeric(term)
-    if value >> len(places):
-        most = (1 << len(places)) - 1
+    if value >> len(positions):
+        most = (1 << len(positions)) - 1
         raise EventError(
             f"{value:#x} is too big for '{term.name}' of {source.name}",
             f"the most is {most:#x} ({most})",
             position=term.position,
         )
-    return config, sum((value >> bit & 1) << place for bit, place in enumerate(places))
+    return config, sum((value >> bit & 1) << position for bit, position in enumerate(positions))
 
 
 def _cpus(source: Source, term: Term) -> tuple[int, ...]:

@@ -32,7 +32,7 @@ _BUSY = {
 }
 _FAULTS = {0x004: "data transfer error", 0x006: "internal error"}
 _PATH_RELATED = 3
-_LONGEST_PAUSE = 63  # ticks
+_LONGEST_BACKOFF = 63  # ticks
 _IDENTIFY_CONTROLLER = identify(0x01)
 
 # A failed command can raise the drive's error count for good. So rejections outlive the PMU, which
@@ -86,7 +86,7 @@ class Connection:
         self.drive = drive
         self.controller = drive.controller
         # For each command that keeps failing: its failures in a row, ticks left to wait, and why.
-        self._pauses: dict[Command, tuple[int, int, Missing]] = {}
+        self._backoffs: dict[Command, tuple[int, int, Missing]] = {}
         descriptor = self._open_node()
         cleanup.callback(os.close, descriptor)
         self._check_node(descriptor)
@@ -120,7 +120,7 @@ class Connection:
         actual = f"{os.major(node.st_rdev)}:{os.minor(node.st_rdev)}"
         # Another driver could take our ioctl's number to mean anything.
         if expected and not stat.S_ISREG(node.st_mode) and actual != expected:
-            raise self._mistaken()
+            raise self._wrong_device()
 
     def _identify(self) -> bytes:
         command = _IDENTIFY_CONTROLLER
@@ -134,7 +134,7 @@ class Connection:
         serial, nqn = _text(data[4:24]), _text(data[768:1024])
         if serial != self.controller.serial and not (nqn and nqn == self.controller.nqn):
             del self.drive.answers[command]
-            raise self._mistaken()
+            raise self._wrong_device()
         if data[111] == 2:  # sysfs shows the controller type only since Linux 5.18
             reason = f"{self.controller.name} is a discovery controller"
             raise Unavailable(Missing(reason, unsupported=True))
@@ -143,7 +143,7 @@ class Connection:
     def _lost(self) -> DeviceLost:
         return DeviceLost(f"{self.controller.name} was removed or has failed")
 
-    def _mistaken(self) -> DeviceLost:
+    def _wrong_device(self) -> DeviceLost:
         controller = self.controller
         return DeviceLost(
             f"{controller.node} is not the drive that {controller.folder} describes",
@@ -155,7 +155,7 @@ class Connection:
         return number(self._identity, offset, size)
 
     def ask(self, command: Command) -> bytes:
-        """The answer to a question about the drive's make-up, which is put only once."""
+        """Sends a command whose data never changes, such as Identify, once, and caches it."""
         if command not in self.drive.answers:
             answer = self.fetch(command)
             if isinstance(answer, Missing):
@@ -164,14 +164,14 @@ class Connection:
         return self.drive.answers[command]
 
     def fetch(self, command: Command) -> bytes | Missing:
-        """Sends the command, unless it failed for good or the drive is being given a rest."""
+        """Sends the command, unless it was rejected before or is backing off after failures."""
         if rejection := self.drive.rejected.get(command):
             return rejection
         failures = 0
-        if self._pauses and command in self._pauses:
-            failures, wait, why = self._pauses.pop(command)
+        if self._backoffs and command in self._backoffs:
+            failures, wait, why = self._backoffs.pop(command)
             if wait:
-                self._pauses[command] = failures, wait - 1, why
+                self._backoffs[command] = failures, wait - 1, why
                 return why
         try:
             return self.drive.guard(command).send(lambda: self._channel.send(command))
@@ -190,8 +190,8 @@ class Connection:
         status = f"status {code:#x}, {meaning}" if meaning else f"status {code:#x}"
         if code in _BUSY or (code in _FAULTS and not error.do_not_retry):
             why = Missing(f"{name} failed to return {command} ({status})")
-            wait = min(2**earlier_failures - 1, _LONGEST_PAUSE)
-            self._pauses[command] = earlier_failures + 1, wait, why
+            wait = min(2**earlier_failures - 1, _LONGEST_BACKOFF)
+            self._backoffs[command] = earlier_failures + 1, wait, why
             return why
         why = Missing(f"{name} rejected {command} ({status})", unsupported=code in _UNSUPPORTED)
         self.drive.rejected[command] = why

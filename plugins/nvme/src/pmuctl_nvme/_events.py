@@ -120,7 +120,7 @@ _ROWS: dict[Page, list[tuple[str, int, int, f.Form, str]]] = {
 
 def _event(page: Page, name: str, offset: int, size: int, form: f.Form, text: str) -> Event:
     shown = dict(form)
-    field = f.Field(page, offset, size, shown.pop("marker", None), shown.pop("doubt", None))
+    field = f.Field(page, offset, size, shown.pop("sentinel", None), shown.pop("check", None))
     return Event(
         f"{page.prefix}_{name}", config=field.config, description=text, state=field, **shown
     )

@@ -1,6 +1,6 @@
 """What a page's integers mean: their units, and which values of them are no count.
 
-A form is the keywords of an `Event`, plus a `Field`'s `marker` and `doubt`.
+A form is the keywords of an `Event`, plus a `Field`'s `sentinel` and `check`.
 """
 
 from __future__ import annotations
@@ -15,9 +15,9 @@ from pmuctl_nvme._sysfs import Controller
 from pmuctl_nvme._vendor import AMAZON
 
 Form = dict[str, Any]
-#: Given the page and whose it is (controller and NSID), says why a field's marker value is no
-#: number, or None if this time it is one.
-Doubt = Callable[[bytes, Controller, int], Missing | None]
+#: Called when a field holds its sentinel, a value that may mean "not reported". Given the page, the
+#: controller and the NSID, it says why the value is missing, or None if it is a real count.
+SentinelCheck = Callable[[bytes, Controller, int], Missing | None]
 
 
 class Field(NamedTuple):
@@ -26,36 +26,36 @@ class Field(NamedTuple):
     page: Page
     offset: int
     size: int
-    marker: int | None = None
-    doubt: Doubt | None = None
+    sentinel: int | None = None
+    check: SentinelCheck | None = None
 
     @property
     def config(self) -> int:
         return self.page.index << 24 | self.size << 16 | self.offset
 
 
-def _never_a_number(marker: int, why: Missing) -> Form:
-    return {"marker": marker, "doubt": lambda *_: why}
+def _never_a_number(sentinel: int, why: Missing) -> Form:
+    return {"sentinel": sentinel, "check": lambda *_: why}
 
 
-def unreported(marker: int, what: str) -> Form:
-    """For a field in which `marker` means that the drive keeps no such figure."""
-    return _never_a_number(marker, Missing(f"the drive reports no {what}", unsupported=True))
+def unreported(sentinel: int, what: str) -> Form:
+    """For a field in which `sentinel` means that the drive keeps no such figure."""
+    return _never_a_number(sentinel, Missing(f"the drive reports no {what}", unsupported=True))
 
 
-def stops_at(marker: int) -> Form:
+def stops_at(sentinel: int) -> Form:
     """For a counter that saturates: from then on its change would always look like 0."""
-    return _never_a_number(marker, Missing(f"the drive's counter has stopped at {marker}"))
+    return _never_a_number(sentinel, Missing(f"the drive's counter has stopped at {sentinel}"))
 
 
-def _zero_unless(*doubts: Doubt) -> Form:
+def _zero_unless(*checks: SentinelCheck) -> Form:
     def first(data: bytes, controller: Controller, nsid: int) -> Missing | None:
-        for doubt in doubts:
-            if why := doubt(data, controller, nsid):
+        for check in checks:
+            if why := check(data, controller, nsid):
                 return why
         return None
 
-    return {"marker": 0, "doubt": first}
+    return {"sentinel": 0, "check": first}
 
 
 _NO_TRAFFIC = Missing("the drive does not report its reads and writes", unsupported=True)
@@ -64,7 +64,7 @@ _NO_RECORD = Missing("the drive's Intel SMART log has no such record", unsupport
 _NOT_A_VOLUME = Missing("instance storage has no volume limits", unsupported=True)
 
 
-def _units(commands_at: int, enough: int) -> Doubt:
+def _units(commands_at: int, enough: int) -> SentinelCheck:
     """0 data units means "not reported" only after `enough` commands to fill one."""
     return lambda data, *_: _NO_VOLUME if number(data, commands_at, 16) >= enough else None
 
@@ -74,7 +74,7 @@ def _smart_traffic(data: bytes, controller: Controller, nsid: int) -> Missing | 
     return _NO_TRAFFIC if not any(data[32:96]) and controller.has_moved_data(nsid) else None
 
 
-def _record_absent(key: int) -> Doubt:
+def _record_absent(key: int) -> SentinelCheck:
     return lambda data, *_: None if data[key << 4] else _NO_RECORD
 
 

@@ -9,11 +9,11 @@ from typing import cast
 from pmuctl import DeviceLost, Event, Missing, ResolvedEvent
 from pmuctl_nvme._admin import Command
 from pmuctl_nvme._drive import Connection, Drive, Unavailable
-from pmuctl_nvme._forms import Doubt, Field
+from pmuctl_nvme._forms import Field, SentinelCheck
 from pmuctl_nvme._pages import Page, Settings
 
-# An event's place among the readings, its bytes in the page, and its marker and doubt.
-_Slot = tuple[int, slice, int | None, Doubt | None]
+# An event's index among the readings, its bytes in the page, and its sentinel with its check.
+_Slot = tuple[int, slice, int | None, SentinelCheck | None]
 
 
 class Handle:
@@ -29,7 +29,7 @@ class Handle:
         self.outcomes = [self._add(event) for event in events]
 
     def _connect(self) -> Connection:
-        """Not before an event needs the drive, and only once."""
+        """Opens the drive when an event first needs it, and remembers a failure."""
         if self._connection is None:
             try:
                 self._connection = Connection(self._drive, self._cleanup)
@@ -60,7 +60,7 @@ class Handle:
             return command
         _, slots = self._pages.setdefault(command, (field.page, []))
         span = slice(field.offset, field.offset + field.size)
-        slots.append((self._count, span, field.marker, field.doubt))
+        slots.append((self._count, span, field.sentinel, field.check))
         self._count += 1
         return None
 
@@ -78,15 +78,15 @@ class Handle:
                 for slot in slots:
                     readings[slot[0]] = data
                 continue
-            for place, span, marker, doubt in slots:
-                readings[place] = value = from_bytes(data[span], "little")
-                if value == marker and doubt:
-                    readings[place] = doubt(data, self._drive.controller, command.nsid) or value
+            for index, span, sentinel, check in slots:
+                readings[index] = value = from_bytes(data[span], "little")
+                if value == sentinel and check:
+                    readings[index] = check(data, self._drive.controller, command.nsid) or value
         return readings
 
 
 def _names_its_page(event: Event) -> bool:
-    """Whether the user spelt out its page, by prefix or config, and did not sweep it up with *."""
+    """Whether the user named its page, by prefix or config, and not only through a wildcard."""
     if not isinstance(event, ResolvedEvent):
         return False
     return event.origin[0] is None or f"{event.state.page.prefix}_" in event.text.lower()

@@ -38,10 +38,10 @@ class Page:
     length: int
     #: The terms that its events take, besides `config`.
     terms: tuple[str, ...]
-    #: Whether RAE is set unless the user says otherwise. It is not where we have the choice: some
-    #: drives then return zeros (nvme-cli pull request 1731).
+    #: Whether RAE is set unless the user says otherwise. It is left clear where possible: with it,
+    #: some drives return zeros (nvme-cli pull request 1731).
     retains = False
-    #: Whether its events' offsets are places in the page, so that `config=` can name any other.
+    #: Whether its events' offsets are bytes of the page, so that `config=` can name any other.
     has_fixed_layout = True
 
     def ruled_out(self, controller: Controller) -> Missing | None:
@@ -149,7 +149,7 @@ def lacks(reason: str, remedy: str | None = None) -> Unavailable:
 
 
 def _choose(present: Sequence[int], asked: int | None, what: str, term: str) -> int:
-    """The one that was asked for, or the only one. Any one of several would pass for the total."""
+    """The one that was asked for, or the only one. One of several would look like the total."""
     if asked is None and len(present) == 1:
         return present[0]
     if asked is not None and asked in present:

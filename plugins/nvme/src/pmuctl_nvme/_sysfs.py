@@ -37,7 +37,7 @@ class Controller:
         return read_text(f"{self.folder}/{name}") or ""
 
     def _port(self) -> str:
-        """What tells the controllers of one subsystem apart, for good."""
+        """A stable id that tells the controllers of one subsystem apart."""
         if self.transport in ("pcie", ""):
             return f"cntlid={self.attribute('cntlid')}"
         # A fabric hands out a new cntlid at each connection, and src_addr shows only while live.

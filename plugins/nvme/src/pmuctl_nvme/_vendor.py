@@ -1,4 +1,4 @@
-"""Vendors' log pages. Makers reuse each other's log identifiers, so none is taken on trust."""
+"""Vendors' log pages. Makers reuse each other's log identifiers, so each page is verified."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ class Ocp(VendorPage):
 
 
 class Intel(VendorPage):
-    """Records of 12 bytes, in an order that varies. An event's offset is id << 4 | its place."""
+    """Records of 12 bytes, in an order that varies. An event's offset is id << 4 | its byte."""
 
     index, prefix, title, lid, length = 6, "intel", "Intel SMART log", 0xCA, 512
     uuid = bytes.fromhex("9619586ec11b43adaaaa654187f6bbb2")  # Solidigm's
@@ -97,9 +97,9 @@ class Intel(VendorPage):
     def _recognised(self, data: bytes) -> bytes | None:
         by_id = bytearray(256 << 4)
         for start in range(0, len(data) - 11, 12):
-            place = data[start] << 4
-            if not by_id[place]:
-                by_id[place : place + 12] = data[start : start + 12]
+            slot = data[start] << 4
+            if not by_id[slot]:
+                by_id[slot : slot + 12] = data[start : start + 12]
         return bytes(by_id) if any(by_id[key << 4] for key in self._COMMON_IDS) else None
 
 
@@ -132,7 +132,7 @@ OCP, INTEL, AMAZON = Ocp(), Intel(), Amazon()
 
 
 def _optional(connection: Connection, command: Command) -> bytes:
-    """The answer to a question that the drive offers to answer; empty if it then refuses."""
+    """The data of a command that the drive advertises; empty if it rejects it all the same."""
     try:
         return connection.ask(command)
     except Unavailable:
@@ -142,7 +142,7 @@ def _optional(connection: Connection, command: Command) -> bytes:
 
 
 def _uuid_index(connection: Connection, uuid: bytes | None) -> int:
-    """Its place in the drive's UUID list, which starts at 1; or 0, the drive's default."""
+    """Its index in the drive's UUID list, which starts at 1; or 0, the drive's default."""
     if uuid is None or not connection.identified(*CTRATT) & _CTRATT_UUID_LIST:
         return 0
     listed = _optional(connection, identify(0x17))

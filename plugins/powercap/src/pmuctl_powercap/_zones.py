@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pmuctl import Host, list_folder, read_text
 
-#: Each kind of zone. Its place here is the upper half of its events' configs.
+#: Each kind of zone. Its index here is the upper half of its events' configs.
 KINDS = {
     "package": "Energy used by the processor package, its cores and uncore included",
     "core": "Energy used by the package's cores",
@@ -60,9 +60,9 @@ def find_zones(host: Host) -> list[Zone]:
     is_amd = (read_text(host.sys / "devices/system/cpu/modalias") or "").startswith(_AMD_AND_HYGON)
     zones: dict[int, Zone] = {}
     for entry in (e for control in _CONTROL_TYPES for e in entries if e.startswith(f"{control}:")):
-        # A folder's numbers are in order of arrival: intel-rapl:1 is often psys, not a package.
-        top = ":".join(entry.split(":")[:2])
-        zone = _place(read_text(folder / entry / "name"), read_text(folder / top / "name"))
+        # A folder's numbers are in probe order: intel-rapl:1 is often psys, not a package.
+        parent = ":".join(entry.split(":")[:2])
+        zone = _parse_zone(read_text(folder / entry / "name"), read_text(folder / parent / "name"))
         counter = f"{folder}/{entry}/energy_uj"
         if zone is None or not os.path.exists(counter):
             continue
@@ -75,11 +75,11 @@ def find_zones(host: Host) -> list[Zone]:
     return [zones[config] for config in sorted(zones)]
 
 
-def _place(name: str | None, top_name: str | None) -> Zone | None:
+def _parse_zone(name: str | None, parent_name: str | None) -> Zone | None:
     if name == "psys":
         return Zone("psys")
-    package = _PACKAGE.fullmatch(top_name or "")
-    kind = "package" if name == top_name else name
+    package = _PACKAGE.fullmatch(parent_name or "")
+    kind = "package" if name == parent_name else name
     if package is None or kind not in KINDS:
         return None
     return Zone(kind, int(package[1]), int(package[2]) if package[2] else None)

@@ -18,7 +18,7 @@ _TIMES = (
     (_USER, "user_time", _CPU_TIME_GAP, "CPU time that the target spent in user space"),
     (_SYSTEM, "system_time", _CPU_TIME_GAP, "CPU time that the target spent in the kernel"),
 )
-# Each is the method of `Machine` with its name.
+# Each is read by the method of `Machine` that has its name.
 _FACTS = {
     4: ("has_pmem", "", "1 if the machine has persistent memory, else 0"),
     5: ("num_cores", "", "Cores with a CPU online"),
@@ -68,14 +68,14 @@ def list_events(pmu: Pmu, probe: bool) -> Iterator[Event | Metric]:
 
 @hookimpl
 def check_alias(pmu: Pmu, name: str, last_resort: bool) -> list[Event] | None:
-    # Intel's cores have an event of this name. Where ours has no value, theirs is the one meant.
+    # Intel's cores have an event of this name. Where ours has no value, leave the name to them.
     if name.lower() == "slots" and not last_resort:
         return [] if isinstance(Machine(pmu.state, ()).slots(), Missing) else None
     return None
 
 
 class _Handle:
-    """The wanted events' places in a row of the three times and then the wanted facts."""
+    """Reads a row of the three times and the wanted facts, and picks each event's value."""
 
     def __init__(self, host: Host, configs: Sequence[int], target: Target) -> None:
         self._clock = host.clock

@@ -20,7 +20,7 @@ _NO_TSC = Missing(
 
 
 class Machine:
-    """One method for each fact. Those that CPU hotplug changes are looked up again."""
+    """One method for each fact. Facts that CPU hotplug changes are looked up at each call."""
 
     def __init__(self, host: Host, measured: Sequence[int]) -> None:
         self._host = host

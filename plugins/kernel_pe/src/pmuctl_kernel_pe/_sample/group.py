@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pmuctl import Missing, Narrowed, ResolvedEvent, Target
 from pmuctl_kernel_pe import _attr
 from pmuctl_kernel_pe._attr import Attr, attr_of
-from pmuctl_kernel_pe._groups import CROWDED, open_member
+from pmuctl_kernel_pe._groups import DOES_NOT_FIT, open_member
 from pmuctl_kernel_pe._reasons import Reasons
 from pmuctl_kernel_pe._sample.parse import READ_FORMAT, SAMPLE_TYPE
 from pmuctl_kernel_pe._sample.request import Request, cannot_lead
@@ -19,7 +19,7 @@ from pmuctl_kernel_pe._syscalls import FORBIDDEN, Location
 _FREQ = 1 << 10
 _EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
-_MISFIT = Missing(
+_GROUP_TOO_BIG = Missing(
     "the group has more events than the PMU can count at once, or events that exclude each other",
     "sample fewer events",
     unsupported=True,
@@ -58,17 +58,17 @@ class Group:
         #: By row name, what did not open as it was asked for.
         self.outcomes: dict[str, Missing | Narrowed] = {}
         self._site = thread, cpu
-        self._on_trial: list[int] = []
+        self._trial_descriptors: list[int] = []
         try:
             for event in events:
-                outcome = event.missing or self._admit(event)
+                outcome = event.missing or self._try_member(event)
                 if isinstance(outcome, Missing) and not self.members:
                     raise cannot_lead(event, outcome)
                 if outcome is not None:
                     self.outcomes[event.label] = outcome
         finally:
-            while self._on_trial:
-                self._kernel.close(self._on_trial.pop())
+            while self._trial_descriptors:
+                self._kernel.close(self._trial_descriptors.pop())
 
     def open(self, thread: int, cpu: int, cleanup: ExitStack) -> int:
         """Returns the leader, which is disabled. Raises OSError."""
@@ -92,9 +92,9 @@ class Group:
         )
         return attr.having(self._flags | _attr.DISABLED | (_FREQ if frequency else 0))
 
-    def _admit(self, event: ResolvedEvent) -> Missing | Narrowed | None:
+    def _try_member(self, event: ResolvedEvent) -> Missing | Narrowed | None:
         thread, cpu = self._site
-        leader = self._on_trial[0] if self._on_trial else -1
+        leader = self._trial_descriptors[0] if self._trial_descriptors else -1
         member = open_member(
             self._kernel,
             lambda attr: self._kernel.open(attr, thread, cpu, leader),
@@ -108,7 +108,7 @@ class Group:
             return self._explain(event, member.attr, member.code, narrowed=bool(member.added))
         if member.filter_error:
             return self._reasons.bad_filter(event, member.filter_error)
-        self._on_trial.append(member.descriptor)
+        self._trial_descriptors.append(member.descriptor)
         self.members.append((event, member.attr))
         return self._reasons.narrowed(member.added) if member.added else None
 
@@ -117,6 +117,6 @@ class Group:
         if code not in FORBIDDEN and not self._kernel.refusal(counting, *self._site):
             if not self.members and not attr.flags & _attr.PRECISE:
                 return _NO_SAMPLES
-            if self.members and code in CROWDED:
-                return _MISFIT
+            if self.members and code in DOES_NOT_FIT:
+                return _GROUP_TOO_BIG
         return self._reasons.refused(event, attr, code, narrowed)

@@ -18,7 +18,7 @@ from pmuctl import Missing, Narrowed, NotCountedError, Target, TargetError
 from pmuctl_kernel_pe import _attr
 from pmuctl_kernel_pe._attr import DUMMY
 from pmuctl_kernel_pe._generic import BREAKPOINT, SOFTWARE, TRACEPOINT
-from pmuctl_kernel_pe._handle import read_settled
+from pmuctl_kernel_pe._handle import read_retrying
 from pmuctl_kernel_pe._sample.group import ANY_THREAD, Group, reasons_at
 from pmuctl_kernel_pe._sample.parse import READ_FORMAT, SAMPLE_TYPE
 from pmuctl_kernel_pe._sample.request import Request, cannot_lead
@@ -78,7 +78,9 @@ class Opening:
             self._close_events()
             listed = self._list_threads()
             opened = [thread for thread in listed if self._open_thread(thread)]
-            self.restless = not (set(self._list_threads()) <= set(listed) and self._are_whole())
+            self.restless = not (
+                set(self._list_threads()) <= set(listed) and self._groups_readable()
+            )
             if not self.restless:
                 break
         if not opened:
@@ -93,10 +95,10 @@ class Opening:
     def _list_threads(self) -> list[int]:
         return [ANY_THREAD] if self._target.cpus else threads_of(self._host, self._target)
 
-    def _are_whole(self) -> bool:
+    def _groups_readable(self) -> bool:
         """A group cannot be read while some task has inherited only a part of it."""
         return all(
-            read_settled(self._kernel, site.leader, _LARGEST_READ, patience=0.01) is not None
+            read_retrying(self._kernel, site.leader, _LARGEST_READ, timeout=0.01) is not None
             for site in self._sites
             if site.leader is not None
         )
@@ -216,7 +218,7 @@ class Opening:
     def _running(self, descriptors: Iterable[int]) -> int | None:
         total = 0
         for descriptor in descriptors:
-            data = read_settled(self._kernel, descriptor, _LARGEST_READ, patience=0.1)
+            data = read_retrying(self._kernel, descriptor, _LARGEST_READ, timeout=0.1)
             if data is None:
                 return None
             # A pinned group that lost its counters gives nothing.

@@ -28,7 +28,7 @@ _POSITION_MASK = (1 << 32) - 1
 
 
 def for_ring(attr: Attr) -> Attr:
-    """The events of a ring, and of a group, must share a clock. We want a trailer, for its time."""
+    """The events of a ring, and of a group, must share a clock. sample_id_all dates each record."""
     attr = attr._replace(clockid=time.CLOCK_MONOTONIC, sample_type=attr.sample_type | TRAILER_TYPE)
     return attr.having(_USE_CLOCKID | _SAMPLE_ID_ALL)
 
@@ -58,7 +58,7 @@ class Pages:
             return b""
         if length > self.size:
             raise NotCountedError("the kernel wrote over records that had not been read")
-        self._fence()  # or the data could be loaded before the head that vouches for it
+        self._fence()  # or the data could be loaded before the head that covers it
         start = mmap.PAGESIZE + tail % self.size
         data = self._memory[start : start + length]
         data += self._memory[mmap.PAGESIZE : mmap.PAGESIZE + length - len(data)]

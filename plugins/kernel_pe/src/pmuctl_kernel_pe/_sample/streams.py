@@ -49,7 +49,7 @@ class Streams:
         self._resumed.add(stream)
 
     def retire(self, streams: Iterable[int]) -> None:
-        """Lets go of the streams of a thread that has ended."""
+        """Releases the streams of a thread that has ended."""
         for stream in streams:
             self._resumed.discard(stream)
             if stream in self._live:

@@ -31,7 +31,7 @@ from pmuctl_kernel_pe._sample.records import (
 )
 from pmuctl_kernel_pe._sample.streams import Streams
 
-#: A CPU's samples can catch a thread after its exit was reported, while the kernel buries it.
+#: A CPU's samples can catch a thread after its exit was reported, while the kernel tears it down.
 _LINGER_NS = 1_000_000_000
 
 
@@ -151,7 +151,7 @@ class Summariser:
             )
 
     def vanished(self, exists: Callable[[int], bool], now_ns: int) -> list[Exited]:
-        """Stand-ins for the exits whose records were lost."""
+        """Synthetic exits for the threads whose exit records were lost."""
         return [
             Exited(now_ns, thread.pid, tid)
             for tid, thread in self._threads.items()
