@@ -35,7 +35,7 @@ def floor(ticks: int) -> float:
     with Catalog() as catalog, tempfile.TemporaryFile(buffering=0) as output:
         target = Target(cpus=catalog.host.online_cpus())
         with closing(Meter(catalog, catalog.resolve(software_events(100)), target)) as meter:
-            reads, started = [source.batch._read for source in meter.sources], time.process_time()
+            reads, started = [batch._read for batch in meter.layout.batch_rows], time.process_time()
             for _ in range(ticks):
                 time.sleep(0.01)
                 for read in reads:

@@ -24,6 +24,16 @@ HELPERS = (
     "read_text list_folder parse_cpu_list safe_name drive_serial run_as_root "
     "NvmeGuard ProcessTree ProcessStat"
 )
+SUBCOMMAND_HELPERS = (
+    "add_target_arguments chosen_target complete_target threads_of Launcher Interrupts Ending "
+    "Output say printable"
+)
+#: The fields of `Event` that few plugins need. The rest are for every plugin.
+EVENT_FIELDS = {
+    "For presentation": "topic category bit_names expression_scale on_request headline warn_above "
+    "deprecated",
+    "For kernel events": "type config1 config2 config3 settings per_package cpus",
+}
 
 
 def table(heading: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
@@ -81,9 +91,17 @@ def hooks_page() -> Iterator[str]:
         kind = getattr(pmuctl, name)
         yield f"## `{name}`"
         yield inspect.getdoc(kind) or ""
-        yield table(("Field", "Meaning"), fields(kind))
+        groups = EVENT_FIELDS if name == "Event" else {}
+        heading_of = {code(field): head for head, own in groups.items() for field in own.split()}
+        for heading in "Field", *groups:
+            rows = (row for row in fields(kind) if heading_of.get(row[0], "Field") == heading)
+            yield table((heading, "Meaning"), rows)
     yield "## Helpers"
     for name in HELPERS.split():
+        yield from helper(name, getattr(pmuctl, name))
+    yield "## Helpers for subcommands"
+    yield "`pmuctl sample` is made of these. Its `run` takes `(options, catalog)`, as yours does."
+    for name in SUBCOMMAND_HELPERS.split():
         yield from helper(name, getattr(pmuctl, name))
 
 

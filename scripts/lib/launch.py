@@ -10,7 +10,7 @@ import sys
 
 HERE = os.path.dirname(os.path.realpath(__file__))
 ROOT = os.path.dirname(os.path.dirname(HERE))
-BUILD_PRODUCTS = ("build", "dist", "__pycache__")
+BUILD_PRODUCTS = ("build", "dist", "__pycache__", "_launcher")
 
 Environ = dict[bytes, bytes]
 

@@ -54,7 +54,7 @@ def make_portable(wheel: Path, out: Path) -> None:
     """Gives a wheel with compiled code the oldest manylinux tag that its symbols allow."""
     with zipfile.ZipFile(wheel) as archive:
         compiled = [name for name in archive.namelist() if archive.read(name)[:4] == b"\x7fELF"]
-    if not compiled:  # an install may go without it, and a release may not
+    if len(compiled) < 2:  # the extension and the launcher, which only an install may go without
         raise StepFailed(
             f"the C code of {wheel.name} was not built; "
             "it needs a C compiler and the headers of a Python that has the GIL"

@@ -5,6 +5,7 @@ import pwd
 import resource
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -97,13 +98,27 @@ def test_a_signal_prints_the_counts_so_far_and_leaves_no_child(boxes, number, se
     assert not os.path.exists(f"/proc/{child}")
 
 
-def test_a_closed_pipe_ends_quietly_and_leaves_no_child(boxes):
+def test_a_closed_pipe_ends_quietly_and_leaves_the_command_running(boxes):
     process, child = start_sleeper(boxes, "-I", 10, "--log-fd", 1, "-D", 200)
     with process:
         process.stdout.close()
+        assert process.wait() == 141
+        assert Path(f"/proc/{child}/stat").read_text().split()[2] == "S"
+        os.kill(child, signal.SIGKILL)
         assert process.stderr.read() == ""
-    assert process.returncode == 141
-    assert not os.path.exists(f"/proc/{child}")
+
+
+@pytest.mark.parametrize("duty", ["--post", "--record"])
+def test_after_a_closed_pipe_what_else_was_asked_for_is_done(boxes, tmp_path, duty):
+    made = tmp_path / "made"
+    option = {"--post": f"touch {made}", "--record": made}[duty]
+    command = "sh", "-c", "echo; sleep 0.3"
+    with boxes.start("stat", *STAT, "-I", 10, "--log-fd", 1, duty, option, *command) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == ("", 141)
+    assert duty == "--post" or boxes.run("report", made).stderr == ""
+    assert made.exists()
 
 
 @pytest.mark.parametrize("command", ["list", "read", "plugins", "doctor"])

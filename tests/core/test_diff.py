@@ -2,7 +2,7 @@
 
 import pytest
 
-from pmuctl._record.compare import t_95
+from pmuctl._results.statistics import t_95
 from support.boxes import NO_PLUGINS
 from support.cli import json_lines, pmuctl
 from support.recordings import row, write
@@ -30,12 +30,15 @@ def test_repeated_runs_get_welchs_interval(diff):
     runs = [98, 99, 100, 101, 102], [106, 108, 110, 112, 114]
     first = json_lines(diff(*runs, "-j").stdout)[0]
     assert first["before_margin"] == pytest.approx(2.776 * 0.70711, rel=1e-3)
-    assert first["change_margin"] == pytest.approx(2.571 * 1.5811, rel=1e-3)
-    assert "+10.00% ± 4.07%" in diff(*runs).stdout
+    assert first["change_margin"] == pytest.approx(2.4589 * 1.5811, rel=1e-3)
+    assert "+10.00% ± 3.89%" in diff(*runs).stdout
     assert "within the noise" in diff([90, 110], [91, 111]).stdout
 
 
-@pytest.mark.parametrize(("freedom", "t"), [(11, 2.201), (20, 2.086), (60, 2.0), (10**6, 1.96)])
+@pytest.mark.parametrize(
+    ("freedom", "t"),
+    [(1, 12.706), (1.5, 6.017), (2, 4.303), (11, 2.201), (20, 2.086), (60, 2.0), (10**6, 1.96)],
+)
 def test_students_t(freedom, t):
     assert t_95(freedom) == pytest.approx(t, abs=0.001)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from pmuctl._cli.export.names import series_name
+from pmuctl._formats.series_names import series_name
 from support.data import REPOSITORY
 from support.exporter import by_device, eventually, get, listening, samples
 

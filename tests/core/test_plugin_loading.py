@@ -99,9 +99,9 @@ def test_commands_that_do_not_need_it_do_not_mention_it(boxes, odd, more):
 def test_a_plugin_that_declares_its_names_is_not_imported_for_others(boxes, odd):
     env = odd(GOOD + "print('imported')")
     assert (
-        "imported" not in boxes.run("stat", "-e", "written", "-M", "waste", "true", env=env).stdout
+        "imported" not in boxes.run("stat", "-e", "written", "-M", "waste", "true", env=env).stderr
     )
-    assert "imported" in boxes.run("explain", "odd_count", env=env).stdout
+    assert "imported" in boxes.run("explain", "odd_count", env=env).stderr
 
 
 def test_plugins_shows_state_cause_range_and_time(boxes, odd):

@@ -3,11 +3,13 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pmuctl._cli.stat.reporter import make_printer
+from pmuctl import Missing
+from pmuctl._cli.printer import make_format
 from pmuctl._formats.style import Style
 from pmuctl._measure.rows import Row
 from pmuctl._measure.tick import Tick
-from pmuctl._metrics.sheet import Sheet
+from pmuctl._results.table import Table
+from pmuctl._results.view import View
 
 texts = st.text(max_size=5)
 rows = st.builds(
@@ -24,6 +26,8 @@ rows = st.builds(
     scope=st.sampled_from(["device", "each"]),
     bit_names=st.sampled_from([(), ("hot", "worn")]),
     caveat=st.none() | texts,
+    narrowed=st.sampled_from([None, Missing("forbidden", "ask")]),
+    keys=st.sampled_from([(), ("",)]),
     hidden=st.booleans(),
     place=texts,
     cgroup=texts,
@@ -46,7 +50,8 @@ styles = st.builds(
 @given(st.lists(st.tuples(rows, st.integers(-(2**128), 2**128), st.integers(1, 3))), styles)
 def test_templates_follow_the_rules(columns, style):
     shown, raws, times = ([column[at] for column in columns] for at in range(3))
-    printer, tick = make_printer(Sheet(shown), style), Tick(5, 5, raws, times, times, {})
-    assert tick.is_ordinary
-    lines = (printer.event_line("t ", tick, [], n) for n, row in enumerate(shown) if not row.hidden)
-    assert printer.event_lines("t ", tick, []) == "".join(lines)
+    view = View(table := Table(shown), Tick(5, 5, raws, times, times, times))
+    assert view.plain_columns()
+    form = make_format(table, style)
+    lines = (form.event_line("t ", number, view.figure(number), None) for number in table.shown)
+    assert form.event_lines("t ", view) == "".join(lines)

@@ -2,14 +2,17 @@
 
 from pmuctl import Missing
 from pmuctl._formats import numbers
-from pmuctl._formats.notes import Notes
+from pmuctl._formats.notes import Notes, no_number
 from pmuctl._measure.rows import Row
 from pmuctl._measure.tick import Tick
-from pmuctl._measure.totals import Totals, mean_of_runs, realigned
+from pmuctl._measure.totals import Totals, mean_of_runs
+from pmuctl._results.figure import Note
+from pmuctl._results.stream import Ended, RunEnd, summarised
+from pmuctl._results.table import Table
 
 
 def tick(*raws):
-    return Tick(1, 1, list(raws), [1] * len(raws), [1] * len(raws), {})
+    return Tick(1, 1, list(raws), *[[1] * len(raws)] * 3)
 
 
 def total(rows, *ticks):
@@ -22,7 +25,7 @@ def total(rows, *ticks):
 def test_many_ticks_add_up_exactly_with_a_gap_among_them():
     rows = [Row("n", "n", "p"), Row("g", "g", "p", kind="gauge")]
     ticks = [tick(2**70 + n, n - 40) for n in range(100)]
-    ticks[50] = Tick(1, 1, [Missing("busy")] * 2, [0, 0], [0, 0], {})
+    ticks[50] = Tick(1, 1, [Missing("busy")] * 2, [0, 0], [0, 0], [1, 1])
     whole = total(rows, *ticks)
     assert whole.raws == [99 * 2**70 + 4900, 59]
     assert whole.ranges == {1: (-40, (4900 - 99 * 40) / 99, 59)}
@@ -37,15 +40,21 @@ def test_a_gauges_range_spans_the_runs_and_follows_its_scale():
 
 def test_runs_are_paired_by_thread():
     old, new = ([Row("n", "n", "p", place=t) for t in threads] for threads in ("ab", "bc"))
-    mean = mean_of_runs(new, [realigned(tick(1000, 2), old, new), tick(4, 7)])
+    runs = [
+        RunEnd.of(Table(old), tick(1000, 2), Ended(1)),
+        RunEnd.of(Table(new), tick(4, 7), Ended(1)),
+    ]
+    mean = list(summarised(runs, 2))[-1].total.tick
     assert mean.raws == [3, 7]
     assert mean.partial == {1: Missing("it was counted in 1 of 2 runs")}
 
 
 def test_a_partial_total_is_noted_after_its_gap_was():
     notes, why = Notes(), Missing("reset")
-    assert notes.news([("n", "", why)]) == ["n: not counted: reset"]
-    assert notes.news([("n", "", why), ("n", "partial", why)]) == ["n: partial: reset"]
+    assert notes.news([("n", no_number(why))]) == ["n: not counted: reset"]
+    assert notes.news([("n", no_number(why)), ("n", Note("partial", "partial", why))]) == [
+        "n: partial: reset"
+    ]
 
 
 def test_people_are_spared_an_endless_fraction():

@@ -89,6 +89,7 @@ def test_python_examples(page):
 def test_generated_pages_are_current():
     for name, text in runpy.run_path(REPOSITORY / "scripts/reference.py")["pages"]().items():
         assert (DOCS / name).read_text() == text, "run scripts/reference.py"
+        assert name != "hooks.md" or "|  |" not in text, "a field has no comment"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -40,7 +40,7 @@ def user_site(home):
     scheme = {"userbase": str(home / ".local")}
     packages = sysconfig.get_path("purelib", "posix_user", scheme)
     write_tree(
-        packages, {"all.pth": f"import site; site.addsitedir({site.getsitepackages()[0]!r})"}
+        packages, {"pmuctl.pth": f"import site; site.addsitedir({site.getsitepackages()[0]!r})"}
     )
     return [sys._base_executable, SCRIPT]
 

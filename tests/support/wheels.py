@@ -18,7 +18,9 @@ else:
     import tomli as tomllib
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pmuctl-tests"
-LEFTOVERS = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "*.so", "build", "dist")
+LEFTOVERS = shutil.ignore_patterns(
+    ".*", "__pycache__", "*.egg-info", "*.so", "_launcher", "build", "dist"
+)
 
 
 def run(*command, env=None, **popen):

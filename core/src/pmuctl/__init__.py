@@ -29,16 +29,20 @@ if TYPE_CHECKING:
     from pmuctl._api.root import run_as_root
     from pmuctl._api.sysfs import drive_serial, safe_name
     from pmuctl._api.target import Target
-    from pmuctl._cli.launch import Launcher
-    from pmuctl._cli.signals import Interrupts
-    from pmuctl._formats.text import printable
+    from pmuctl._api.text import printable
+    from pmuctl._cli.output import Output, say
+    from pmuctl._cli.targets import add_target_arguments, chosen_target
     from pmuctl._library.counter import Counter
     from pmuctl._library.listing import Listed, list_events, read
     from pmuctl._library.region import Region, measure
     from pmuctl._library.result import Count, Result
     from pmuctl._library.session import Session, intervals
     from pmuctl._measure.command import Command
+    from pmuctl._measure.ending import Ending
+    from pmuctl._measure.tasks import complete_target, threads_of
     from pmuctl._resolve.catalog import Catalog
+    from pmuctl._sources.interrupts import Interrupts
+    from pmuctl._sources.launch import Launcher
 
 __version__ = "0.2.0"
 
@@ -52,6 +56,7 @@ __all__ = [
     "Counter",
     "DeviceLost",
     "DirectReader",
+    "Ending",
     "Event",
     "EventError",
     "ExpressionError",
@@ -66,6 +71,7 @@ __all__ = [
     "NotCountedError",
     "NvmeGuard",
     "Opened",
+    "Output",
     "PluginError",
     "Pmu",
     "PmuctlError",
@@ -81,6 +87,9 @@ __all__ = [
     "TargetError",
     "Term",
     "UnknownRowError",
+    "add_target_arguments",
+    "chosen_target",
+    "complete_target",
     "drive_serial",
     "hookimpl",
     "intervals",
@@ -93,6 +102,8 @@ __all__ = [
     "read_text",
     "run_as_root",
     "safe_name",
+    "say",
+    "threads_of",
 ]
 
 _MODULES = {
@@ -108,16 +119,20 @@ _MODULES = {
     "_api.root": "run_as_root",
     "_api.sysfs": "drive_serial safe_name",
     "_api.target": "Target",
-    "_cli.launch": "Launcher",
-    "_cli.signals": "Interrupts",
+    "_api.text": "printable",
+    "_cli.output": "Output say",
+    "_cli.targets": "add_target_arguments chosen_target",
     "_library.counter": "Counter",
     "_library.listing": "Listed list_events read",
     "_library.region": "Region measure",
     "_library.result": "Count Result",
     "_library.session": "Session intervals",
     "_measure.command": "Command",
-    "_formats.text": "printable",
+    "_measure.ending": "Ending",
+    "_measure.tasks": "complete_target threads_of",
     "_resolve.catalog": "Catalog",
+    "_sources.interrupts": "Interrupts",
+    "_sources.launch": "Launcher",
 }
 
 

@@ -162,7 +162,7 @@ def test_list_opens_no_value_or_limit(sysfs):
         import runpy, sys
         sys.addaudithook(
             lambda what, about: what == "open" and "temp1_" in str(about[0])
-            and print(about[0], file=sys.stderr)
+            and print(about[0], file=sys.__stderr__)
         )
         sys.argv[1:] = ["--root", {str(sysfs.root.parent)!r}, "list", "-j", "--plugin", "hwmon"]
         runpy.run_module("pmuctl", run_name="__main__")

@@ -120,12 +120,13 @@ def test_an_interrupt_leaves_an_attached_process_running():
             busy.kill()
 
 
-def test_a_closed_pipe_ends_the_run_and_the_command_quietly():
+def test_a_closed_pipe_ends_the_run_quietly_and_leaves_the_command_running():
     with start("-e", GROUP, *SPIN_FOR_EVER) as running:
         (first,) = json_lines(running.stdout.readline())
         running.stdout.close()
-        assert (running.stderr.read(), running.wait()) == ("", 141)
-    assert not os.path.exists(f"/proc/{first['pid']}")
+        status = running.wait()
+        os.kill(first["pid"], signal.SIGKILL)  # raises if it is gone
+        assert (running.stderr.read(), status) == ("", 141)
 
 
 def test_all_cpus_are_sampled_while_a_command_runs(may_count_everything):
@@ -166,7 +167,7 @@ def test_a_limit_is_named_with_its_remedy(paranoid, limit, arguments, words):
         ("-e cs -c 1 -F 1 true", 2, "not allowed with"),
         ("-e cs -F 2000000000 true", 2, "perf_event_max_sample_rate"),
         ("-e cs -m 2G true", 2, "up to 1G"),
-        ("-e cs -p 99999999999", 2, "no running process"),
+        ("-e cs -p 999999999", 2, "no running process"),
         ("-e cs -t 4194304", 2, "no running thread"),
         ("-e cs -C 65000", 2, "not online"),
         ("-e cs:u -o /dev/null/file true", 2, "cannot write"),

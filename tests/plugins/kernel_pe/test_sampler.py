@@ -253,7 +253,7 @@ def test_the_sample_after_a_loss_covers_it(snapshots):
 def test_throttling_is_counted(may_count_everything, tracefs, snapshots):
     # It counts nanoseconds, so each hit overflows a period of 1 many times at once.
     group = "{sched:sched_stat_runtime,page-faults}:S"
-    records = list(sample(group, period=1, command=["true"]))
+    records = list(sample(group, period=1, command=["sleep", "0.01"]))
     assert records[-1].throttled == len(of(Throttled, records)) > 0
     assert_adds_up(records, snapshots)
 

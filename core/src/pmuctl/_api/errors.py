@@ -15,6 +15,14 @@ class PmuctlError(Exception):
         return f"{self.reason}; {self.remedy}" if self.remedy else self.reason
 
 
+class UsageError(PmuctlError):
+    """An option is wrong, or conflicts with another."""
+
+
+class OutputError(PmuctlError):
+    """A result could not be written."""
+
+
 class PositionedError(PmuctlError):
     """A mistake at `position` (counted from 0) in `text`, the string that the user typed."""
 
@@ -48,8 +56,22 @@ class EventError(PositionedError):
     """
 
 
+class UnknownEventError(EventError):
+    """It names nothing. `similar` says whether the remedy suggests names."""
+
+    similar = False
+
+
 class ExpressionError(PositionedError):
     """A metric or assertion is malformed, or names nothing."""
+
+
+class UnknownMetricError(ExpressionError):
+    """No metric or group has this `name`."""
+
+    def __init__(self, name: str, remedy: str | None = None) -> None:
+        super().__init__(f"unknown metric or group '{name}'", remedy)
+        self.name = name
 
 
 class TargetError(PmuctlError):
@@ -66,6 +88,10 @@ class CommandError(PmuctlError):
 
 class PluginError(PmuctlError):
     """A plugin is not installed, could not be loaded, or broke the hooks' contract."""
+
+
+class BadReadingError(PluginError):
+    """A plugin's `read` returned what the contract does not allow."""
 
 
 class NotCountedError(PmuctlError):

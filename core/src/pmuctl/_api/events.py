@@ -19,14 +19,19 @@ Category = Literal["hw", "sw", "cache", "tracepoint", "pmu"]
 class Event:
     """Something a PMU can count. Its value is `raw * scale`, plus `offset` for a gauge."""
 
+    #: What users type: letters, digits and `_.-`.
     name: str = attrs.field(kw_only=False)
+    #: Other names, such as a sensor's label.
     aliases: tuple[str, ...] = attrs.field(default=(), converter=names)
     #: By default the PMU's type.
     type: int | None = None
     #: By default the event's place in `list_events`' order.
     config: int | None = None
+    #: perf's further words of encoding.
     config1: int = 0
+    #: As `config1`.
     config2: int = 0
+    #: As `config1`.
     config3: int = 0
     #: The rest of the encoding, such as `bp_type` or `nsid`; `explain` shows it.
     settings: Mapping[str, int | str] = attrs.field(factory=dict, hash=False)
@@ -34,9 +39,11 @@ class Event:
     unit: str = ""
     #: A whole number keeps values exact at any size.
     scale: float = 1
+    #: Added to a gauge's scaled reading, as for kelvins shown in `'C`.
     offset: float = 0
     #: A counter only grows and is reported as a change. A gauge is reported as last read.
     kind: Kind = attrs.field(default="counter", validator=one_of("counter", "gauge"))
+    #: One line, for `pmuctl list`.
     description: str = ""
     #: The heading it is listed under; by default the plugin's name.
     topic: str = ""
@@ -46,6 +53,14 @@ class Event:
     wraps_at: int | None = None
     #: The longest safe time between reads, in seconds. The core polls that often by itself.
     max_gap: float | None = None
+    #: The raw amount that a counter must gain before it moves; 0 if it is exact. By default 0 for
+    #: a kernel event, a plain count and bytes with a scale of 1, and otherwise 1.
+    step: int | None = None
+    #: The seconds by which a reading may lag, where the source updates it only so often.
+    refresh: float | None = None
+    #: The most that a counter can gain in a second, in `unit`. A faster rise is withheld, and a
+    #: fall that would need one is no wrap.
+    max_rate: float | None = None
     #: What each bit of a gauge means, from bit 0 up. The bits that are set are shown in words.
     bit_names: tuple[str, ...] = attrs.field(default=(), converter=names)
     #: A limit of the number, said beside it, such as "a lower bound".
@@ -62,6 +77,7 @@ class Event:
     headline: bool = False
     #: A present value or lifetime total above this is a warning, as any bit of `bit_names` is.
     warn_above: float | None = None
+    #: It still resolves, but `pmuctl list` shows it only with `--all`.
     deprecated: bool = False
     #: Why it cannot be counted here. `pmuctl list` hides an unsupported event, and shows any other
     #: reason beside it. An event that resolves with this set is not opened.
@@ -133,13 +149,17 @@ class Modifiers(str):
 class ResolvedEvent(Event):
     """An event that the user asked for: all of the listed event, and how it was asked for."""
 
+    #: As for an `Event`, with the default filled in.
     type: int
+    #: As `type`.
     config: int
+    #: The PMU that counts it.
     pmu: Pmu
     #: The name of its row in the results.
     label: str
     #: The text that it was resolved from.
     text: str = ""
+    #: The letters after its colon, and what they mean.
     modifiers: Modifiers = Modifiers()  # noqa: RUF009 - a str, so immutable
     #: A tracepoint or address filter.
     filter: str | None = None
@@ -158,9 +178,13 @@ class ResolvedEvent(Event):
 class Term(NamedTuple):
     """One `name=value` between an event's slashes. Without `=`, the value is 1 and `bare` true."""
 
+    #: The text before `=`.
     name: str
+    #: A number where the text is one.
     value: int | str = 1
+    #: Where it starts in the user's string, for an `EventError`.
     position: int = 0
+    #: Whether it was written without `=`.
     bare: bool = False
 
 
@@ -172,13 +196,17 @@ class Metric:
     devices list is computed for each of them.
     """
 
+    #: What users give to `-M`.
     name: str = attrs.field(kw_only=False)
+    #: As after `-M name=`.
     expression: str = attrs.field(kw_only=False)
+    #: That of the result, after `scale`.
     unit: str = ""
     #: Multiplies the result for display, as 100 does for `%`.
     scale: float = 1
     #: The groups that select it. Join `overview` to appear in `pmuctl stat -M overview`.
     groups: tuple[str, ...] = attrs.field(default=(), converter=names)
+    #: One line, for `pmuctl list`.
     description: str = ""
     #: What the figure rests on, where that varies; said beside it.
     source: str | None = None

@@ -1,8 +1,8 @@
 """The seven hooks. Their docstrings are the contract between the core and a plugin.
 
 A plugin is a module or a class whose hooks carry `@hookimpl`. A hook takes only the arguments it
-wants, by these names. `discover`, `list_events` and `read` are required. An exception from a hook
-costs the plugin its own rows and nothing more.
+wants, by these names. `discover`, `list_events` and `read` are required. A hook that raises
+or hangs costs the plugin its own rows and nothing more. What it prints becomes a note.
 """
 
 from __future__ import annotations

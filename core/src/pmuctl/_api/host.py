@@ -52,8 +52,11 @@ def parse_cpu_list(text: str) -> tuple[int, ...]:
 class Host:
     """Where sysfs, procfs and the device nodes are. No plugin spells out `/sys`."""
 
+    #: sysfs's root.
     sys: Path = attrs.field(default=Path("/sys"), converter=Path)
+    #: procfs's root.
     proc: Path = attrs.field(default=Path("/proc"), converter=Path)
+    #: The folder of device nodes.
     dev: Path = attrs.field(default=Path("/dev"), converter=Path)
     #: Nanoseconds that never go back. Tests put a `pmuctl.testing.SteppedClock` here.
     clock: Callable[[], int] = attrs.field(default=time.monotonic_ns, kw_only=True, repr=False)

@@ -66,9 +66,11 @@ class Pmu:
     index: int | None = None
     #: What stays the same when the device is renumbered, such as a serial; by default, `name`.
     identity: str = attrs.field(default=attrs.Factory(lambda pmu: pmu.name, takes_self=True))
-    #: Facts for people, such as `model` and `serial`.
+    #: Facts such as `model` and `serial`. PMUs with one `serial` are taken for one device.
     labels: Mapping[str, str] = attrs.field(factory=dict)
+    #: Its device's folder. With the label `serial`, it tells `--device` whose PMU it is.
     sysfs_path: Path | None = None
+    #: How often it is opened.
     scope: Scope = attrs.field(default=Scope.DEVICE, converter=Scope)
     #: The CPUs to open on, with `LISTED_CPUS`; the only ones it can count on, with `EACH`.
     cpus: tuple[int, ...] | None = None

@@ -19,8 +19,11 @@ class Missing:
     Without, it shows as `<not counted>`: a permission, a fault, or support that is unknown.
     """
 
+    #: The cause, as a clause with no full stop.
     reason: str = attrs.field(converter=str)
+    #: What the user can do about it, if anything.
     remedy: str | None = attrs.field(default=None, converter=optional_text)
+    #: Whether no permission or retry would help.
     unsupported: bool = attrs.field(default=False, kw_only=True)
 
     def __str__(self) -> str:
@@ -61,9 +64,15 @@ class DirectReader(Protocol):
 class Narrowed:
     """The outcome of an event that counts, but only with further `modifiers`, such as `u`."""
 
+    #: The letters that are added to the row's name.
+    #: They are added to the row's name.
     modifiers: str
+    #: Why they were needed.
     reason: str
+    #: How to do without them.
     remedy: str | None = None
+    #: Whether the count is the same with them as without, so that a gate may rest on it.
+    counts_all: bool = attrs.field(default=False, kw_only=True)
 
 
 @attrs.frozen(eq=False)
@@ -75,7 +84,11 @@ class Opened:
     `order`, in that of the positions it lists, which lets a plugin keep a group's events together.
     """
 
+    #: What `read` is given.
     handle: Any = None
+    #: By default, all opened as asked.
     outcomes: Sequence[Missing | Narrowed | None] | None = None
+    #: By default, the events' own.
     order: Sequence[int] | None = attrs.field(default=None, kw_only=True)
+    #: A faster way for a `Counter` to read this batch.
     direct: DirectReader | None = attrs.field(default=None, kw_only=True)

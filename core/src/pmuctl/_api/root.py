@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import site
 import sys
+from collections.abc import Callable
 
 #: sudo drops these, and each changes what is measured or which code is loaded.
 _VARIABLES = (
@@ -34,8 +35,8 @@ def run_as_root() -> str:
         return "lift the limits on this root user, as with docker run --cap-add"
     # sudo has a PATH of its own, and root has no sight of a `pip install --user`.
     settings = [f"{name}={_quoted(os.environ[name])}" for name in _VARIABLES if os.getenv(name)]
-    if site.USER_BASE and site.USER_SITE in sys.path:
-        settings.append(f"PYTHONUSERBASE={_quoted(site.USER_BASE)}")
+    if _is_user_install():
+        settings.append(f"PYTHONUSERBASE={_quoted(site.getuserbase())}")
     if _runs_commands or _arguments is None:
         settings.append('PATH="$PATH"')
     start = " ".join(["sudo", *(["env", *settings] if settings else []), program_line()])
@@ -44,6 +45,21 @@ def run_as_root() -> str:
     if len(command) > _LONGEST:
         return f"run as root, with the same arguments after: {start:.{_LONGEST}}"
     return f"run as root: {command}"
+
+
+def without_command(text: str, spelt: Callable[[str], str]) -> str:
+    """`text` with that remedy cut down to its words. `spelt` gives it as it stands in the text."""
+    return text.replace(spelt(run_as_root()), "run as root") if os.geteuid() else text
+
+
+def _is_user_install() -> bool:
+    """Whether we or a plugin came by `pip install --user`. If not, root is to run nothing there."""
+    if site.USER_SITE not in sys.path or not os.path.isfile(__file__):
+        return False
+    try:
+        return any(name.startswith("pmuctl") for name in os.listdir(site.USER_SITE))
+    except OSError:
+        return False
 
 
 def program_line() -> str:

@@ -48,6 +48,7 @@ class Target:
 
     #: Set by the core for `EACH` and `LISTED_CPUS` PMUs: this batch's CPU, or else its thread.
     cpu: int | None = None
+    #: See `cpu`.
     thread: int | None = None
     #: Set by the core: the folder of the cgroup that this batch counts in, on its `cpu`.
     cgroup: Path | None = None

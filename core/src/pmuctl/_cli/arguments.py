@@ -7,12 +7,11 @@ import os
 from collections.abc import Callable
 from typing import NoReturn
 
-from pmuctl._api.errors import PmuctlError
+from pmuctl._api.errors import UsageError
 from pmuctl._resolve.catalog import DEFAULT_READ_TIMEOUT
 
-
-class UsageError(PmuctlError):
-    pass
+#: Exit statuses.
+GATE_FAILED, PIPE_CLOSED = 3, 141
 
 
 class Parser(argparse.ArgumentParser):
@@ -96,18 +95,3 @@ def whole_number(least: int) -> Callable[[str], int]:
         return int(digits)
 
     return convert
-
-
-def id_list(text: str) -> list[int]:
-    return [whole_number(1)(part) for part in text.split(",")]
-
-
-def cpu_list(text: str) -> tuple[int, ...]:
-    from pmuctl._api.host import parse_cpu_list
-
-    try:
-        if cpus := parse_cpu_list(text):
-            return cpus
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"'{text}' is not a list of CPUs such as 0-3,8")

@@ -6,16 +6,25 @@ import argparse
 import importlib
 from typing import Any
 
-from pmuctl._api.errors import CommandError, NotCountedError, PluginError, PmuctlError
+from pmuctl._api.errors import (
+    CommandError,
+    NotCountedError,
+    OutputError,
+    PluginError,
+    PmuctlError,
+    UsageError,
+)
 from pmuctl._api.host import Host
 from pmuctl._api.root import rerun_with
-from pmuctl._cli.arguments import Parser, UsageError, command_parser
-from pmuctl._cli.limits import raise_descriptor_limit
-from pmuctl._cli.output import OutputError, say, say_error, show
+from pmuctl._cli.arguments import Parser, command_parser
+from pmuctl._cli.messages import Messages
+from pmuctl._cli.output import keep_stdout_for_results, say, show
+from pmuctl._plugins import watchdog
 from pmuctl._plugins.entries import COMMANDS, entry_points
-from pmuctl._plugins.plugin import FAULTS
+from pmuctl._plugins.plugin import describe, hook_timeout
 from pmuctl._plugins.registry import disabled_by
 from pmuctl._resolve.catalog import Catalog
+from pmuctl._sources.launch import raise_descriptor_limit
 
 BUILT_IN = {
     "stat": "count events over a command, a process or the system",
@@ -31,12 +40,14 @@ BUILT_IN = {
     "completion": "print a completion script for bash or zsh",
 }
 _WITH_VALUE = ("--root", "--device", "--plugin-file", "--read-timeout")
+#: These load plugins, and pass standard output on to no command or terminal.
+_PRINT_RESULTS = ("list", "read", "explain", "export", "plugins", "doctor")
 #: The seconds that clean-up waits for a hung call, once the results are out.
 _HUNG_PATIENCE = 10
 
 
-def dispatch(arguments: list[str]) -> int:
-    options = argparse.Namespace(verbose=0)
+def dispatch(arguments: list[str], *, owns_process: bool) -> int:
+    messages = Messages()
     try:
         name, rest = _split(arguments)
         if name is None:
@@ -48,9 +59,16 @@ def dispatch(arguments: list[str]) -> int:
         except SystemExit as ended:  # after --help
             return int(ended.code or 0)
         _note_rerun(name, rest, options)
-        return _run(name, command, options)
+        messages.verbose = bool(options.verbose)
+        if owns_process and name in _PRINT_RESULTS:
+            keep_stdout_for_results()
+        with (
+            watchdog.watching(hook_timeout(options.read_timeout)),
+            messages.taking_prints(only_of_hooks=name not in BUILT_IN),
+        ):
+            return _run(command, options, messages)
     except PmuctlError as error:
-        say_error(error, verbose=bool(options.verbose))
+        messages.error(error)
         if isinstance(error, CommandError):
             return error.status
         return 1 if isinstance(error, (NotCountedError, OutputError)) else 2
@@ -134,17 +152,17 @@ class _Guarded:
             return action()
         except (PmuctlError, BrokenPipeError):
             raise
-        except FAULTS as cause:
-            raise PluginError(f"{self._about} failed: {type(cause).__name__}: {cause}") from cause
+        except BaseException as cause:
+            raise PluginError(f"{self._about} failed: {describe(cause)}") from cause
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         self._guard(lambda: self._command.add_arguments(parser))
 
-    def run(self, options: argparse.Namespace, catalog: Catalog) -> int:
+    def run(self, options: argparse.Namespace, catalog: Catalog, messages: Messages) -> int:
         return int(self._guard(lambda: int(self._command.run(options, catalog) or 0)))
 
 
-def _run(name: str, command: Any, options: argparse.Namespace) -> int:
+def _run(command: Any, options: argparse.Namespace, messages: Messages) -> int:
     raise_descriptor_limit()
     catalog = Catalog(
         Host.under(options.root) if options.root else None,
@@ -152,28 +170,15 @@ def _run(name: str, command: Any, options: argparse.Namespace) -> int:
         devices=options.device,
         read_timeout=options.read_timeout,
     )
-    #: The reasons that the command has given itself, and how its own notes begin.
-    options.reasons_given, options.note_prefix = set(), ""
     try:
-        return int(command.run(options, catalog))
+        return int(command.run(options, catalog, messages))
     finally:
         catalog.close()
         if hung := catalog._registry.hung():
-            if options.note_prefix is not None:
-                waiting = f"waiting up to {_HUNG_PATIENCE} s for {', '.join(hung)} to answer"
-                say(waiting, options.note_prefix)
+            messages.note(f"waiting up to {_HUNG_PATIENCE} s for {', '.join(hung)} to answer")
             catalog.close(_HUNG_PATIENCE)
-        _report_problems(catalog, options)
-
-
-def _report_problems(catalog: Catalog, options: argparse.Namespace) -> None:
-    from pmuctl._cli.output import say_traceback
-
-    for problem in catalog.problems:
-        if problem.reason not in options.reasons_given:
-            say(str(problem), options.note_prefix or "")
-        if options.verbose:
-            say_traceback(problem)
+        messages.problems(catalog.problems)
+        messages.tracebacks(catalog.problems)
 
 
 def _overview() -> str:

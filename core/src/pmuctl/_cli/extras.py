@@ -7,9 +7,9 @@ import shlex
 import sys
 from importlib.util import find_spec
 
+from pmuctl._api.errors import UsageError
 from pmuctl._api.host import read_text
 from pmuctl._api.readings import Missing
-from pmuctl._cli.arguments import UsageError
 
 #: By the core's extra: the module, its distribution, and what needs it.
 _EXTRAS = {
@@ -29,6 +29,8 @@ def install_command() -> str | None:
     if _is_zipped():
         return None
     python = shlex.quote(sys.executable)
+    if os.path.exists(f"{sys.prefix}/pipx_metadata.json"):
+        return f"pipx runpip {shlex.quote(os.path.basename(sys.prefix))} install"
     # uv's environments have no pip.
     by_uv = "\nuv =" in (read_text(f"{sys.prefix}/pyvenv.cfg") or "")
     return f"uv pip install --python {python}" if by_uv else f"{python} -m pip install"

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from pmuctl._live.inventory import Inventory
-from pmuctl._live.selection import Named, Selection
-from pmuctl._live.watch import Watch
 from pmuctl._resolve.catalog import Catalog
+from pmuctl._sources.selection import Named, Selection
+from pmuctl._sources.watch import Watch
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
@@ -19,12 +18,10 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(*flags, action="append", default=[], metavar=metavar, help=text)
 
 
-def open_watch(
-    options: argparse.Namespace, catalog: Catalog, unasked: type[Selection], *, linger: float
-) -> Watch:
+def open_watch(options: argparse.Namespace, catalog: Catalog, unasked: type[Selection]) -> Watch:
     """`unasked` is what to watch without `-e` and `-M`."""
-    if options.plugin:
-        catalog._registry.use_only(options.plugin)
+    catalog._use_only(options.plugin)
     named = options.event or options.metrics
-    selection = Named(options.event, options.metrics) if named else unasked(options.plugin)
-    return Watch(Inventory(catalog, drives_chosen=bool(options.device)), selection, linger=linger)
+    return Watch(
+        catalog, Named(options.event, options.metrics) if named else unasked(options.plugin)
+    )

@@ -1,21 +1,16 @@
-"""`stat -x`: perf's fields, in perf's order."""
+"""`stat -x`: perf's fields, in perf's order. Notes carry what has no field."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
-from pmuctl._api.readings import Missing
 from pmuctl._formats import numbers
-from pmuctl._formats.style import COUNTED_PLACES, Footer, Printer, Style, metric_unit
+from pmuctl._formats.style import COUNTED_PLACES, Format, Style, metric_unit
 from pmuctl._formats.template import Form
 from pmuctl._formats.text import csv_field
 from pmuctl._measure.rows import Row
-from pmuctl._measure.tick import Tick
-from pmuctl._metrics.sheet import Sheet
-
-if TYPE_CHECKING:
-    from pmuctl._metrics.bind import Figure, Outcome
+from pmuctl._results.figure import Figure
+from pmuctl._results.stream import Summary
+from pmuctl._results.table import Table
+from pmuctl._results.view import View
 
 
 def place_fields(row: Row, style: Style) -> list[str]:
@@ -23,10 +18,10 @@ def place_fields(row: Row, style: Style) -> list[str]:
     return [*fields, str(row.counters)] if style.aggregation in COUNTED_PLACES else fields
 
 
-class CsvPrinter(Printer):
-    def __init__(self, sheet: Sheet, style: Style) -> None:
-        super().__init__(sheet, style)
-        self._parts = [(*self._around(row), numbers.plain_formatter(row)) for row in self.rows]
+class CsvFormat(Format):
+    def __init__(self, table: Table, style: Style) -> None:
+        super().__init__(table, style)
+        self._parts = [(*self._around(row), numbers.plain_formatter(row)) for row in table.events]
 
     def _around(self, row: Row) -> tuple[str, str]:
         """The fields before the value, and those between it and the times."""
@@ -37,56 +32,55 @@ class CsvPrinter(Printer):
             "".join(separator + csv_field(field, separator) for field in after) + separator,
         )
 
-    def interval(self, tick: Tick, outcomes: Sequence[Outcome]) -> str:
-        return self._lines(numbers.seconds(tick.time_ns) + self.style.separator, tick, outcomes)
+    def interval(self, view: View) -> str:
+        return self._lines(numbers.seconds(view.time_ns) + self.style.separator, view)
 
-    def total(self, tick: Tick, outcomes: Sequence[Outcome], footer: Footer) -> str:
+    def total(self, summary: Summary) -> str:
         stamp = f"summary{self.style.separator}" if self.style.summary_column else ""
-        return self._lines(stamp, tick, outcomes)
+        return self._lines(stamp, summary.total)
 
     def form(self, number: int) -> Form | None:
-        if number in self.beside:
-            return None
         before, after, _ = self._parts[number]
         end = self.style.separator.join(("", "100.00", "", "\n"))
         return Form(before, numbers.integer_formatter(self.rows[number]), after, end)
 
-    def event_line(self, stamp: str, tick: Tick, outcomes: Sequence[Outcome], number: int) -> str:
-        separator, raw = self.style.separator, tick.raws[number]
-        assert raw is not None
+    def event_line(self, stamp: str, number: int, figure: Figure, beside: Figure | None) -> str:
+        separator = self.style.separator
         before, after, to_text = self._parts[number]
-        value = numbers.placeholder(raw) if isinstance(raw, Missing) else to_text(raw)
-        if self.style.repeats:
-            after += f"{tick.errors[number] if tick.errors else 0:.2%}{separator}"
-        running = tick.running[number]
-        times = f"{running}{separator}{numbers.share(tick.enabled[number], running)}{separator}"
-        special = number in self.beside or (self.style.intervals and number in tick.ranges)
-        figure = self._beside(number, tick, outcomes) if special else separator
-        return f"{stamp}{before}{value}{after}{times}{figure}\n"
+        value = numbers.placeholder(figure.missing) if figure.raw is None else to_text(figure.raw)
+        share = numbers.share(figure.enabled, figure.running)
+        times = f"{self._error(figure)}{figure.running}{separator}{share}{separator}"
+        last = separator
+        if number in self.beside:
+            last = self._metric(self.rows[self.beside[number]], beside)
+        elif self.style.intervals and figure.range:
+            least, mean, greatest = map(to_text, figure.range)
+            last = mean + separator + csv_field(f"mean  min={least} max={greatest}", separator)
+        return f"{stamp}{before}{value}{after}{times}{last}\n"
 
-    def _lines(self, stamp: str, tick: Tick, outcomes: Sequence[Outcome]) -> str:
-        separator, repeats = self.style.separator, self.style.repeats
-        lines = [self.event_lines(stamp, tick, outcomes)]
-        for own, outcome in self.own_rows(outcomes):
-            before, after = self._around(own.row)
-            value = _number(outcome) or numbers.placeholder(outcome.value)  # type: ignore[arg-type]
-            times = separator.join([""] * repeats + [str(tick.duration_ns), "100.00", ""])
-            lines.append(f"{stamp}{before}{value}{after}{times}{self._figure(own, outcome)}\n")
+    def _error(self, figure: Figure) -> str:
+        if not self.style.repeats:
+            return ""
+        known = figure.row.kind != "metric" or figure.error is not None
+        return f"{figure.relative_error:.2%}" * known + self.style.separator
+
+    def _lines(self, stamp: str, view: View) -> str:
+        lines = [self.event_lines(stamp, view)]
+        for figure in self.own_figures(view):
+            before, after = self._around(figure.row)
+            value = _number(figure) or numbers.placeholder(figure.missing)
+            times = self._error(figure) + self.style.separator.join(
+                [str(figure.window_ns), "100.00", ""]
+            )
+            lines.append(
+                f"{stamp}{before}{value}{after}{times}{self._metric(figure.row, figure)}\n"
+            )
         return "".join(lines)
 
-    def _beside(self, number: int, tick: Tick, outcomes: Sequence[Outcome]) -> str:
-        if number in self.beside:
-            return self._figure(self.figures[self.beside[number]], outcomes[self.beside[number]])
-        least, mean, greatest = map(self._parts[number][2], tick.ranges[number])
-        words = csv_field(f"mean  min={least} max={greatest}", self.style.separator)
-        return f"{mean}{self.style.separator}{words}"
-
-    def _figure(self, figure: Figure, outcome: Outcome) -> str:
-        unit = metric_unit(figure) + (
-            f" ({figure.formula.source})" if figure.formula.source else ""
-        )
-        return f"{_number(outcome)}{self.style.separator}{csv_field(unit, self.style.separator)}"
+    def _metric(self, row: Row, figure: Figure | None) -> str:
+        unit = metric_unit(row) + (f" ({row.source})" if row.source else "")
+        return f"{_number(figure)}{self.style.separator}{csv_field(unit, self.style.separator)}"
 
 
-def _number(outcome: Outcome) -> str:
-    return numbers.precise(outcome.value) if isinstance(outcome.value, float) else ""
+def _number(figure: Figure | None) -> str:
+    return "" if figure is None or figure.value is None else numbers.precise(figure.value)

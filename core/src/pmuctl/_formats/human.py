@@ -3,28 +3,23 @@
 from __future__ import annotations
 
 import locale
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from pmuctl._api.readings import Missing
+from pmuctl._api.text import printable
 from pmuctl._formats import numbers
-from pmuctl._formats.style import COUNTED_PLACES, Footer, Printer, Style
+from pmuctl._formats.style import COUNTED_PLACES, Format, Style
 from pmuctl._formats.template import Form
-from pmuctl._formats.text import printable
+from pmuctl._formats.text import shown_unit
 from pmuctl._measure.rows import Row
 from pmuctl._measure.scaling import scaler
-from pmuctl._measure.tick import CAUGHT_UP, Tick
 from pmuctl._measure.totals import mean_and_error
-from pmuctl._metrics.sheet import Sheet
-
-if TYPE_CHECKING:
-    from pmuctl._metrics.bind import Figure, Outcome
+from pmuctl._results.figure import Figure, Note, lasting_notes
+from pmuctl._results.stream import Summary
+from pmuctl._results.table import Table
+from pmuctl._results.view import View
 
 _TICKS_PER_HEADING = 25
 _PLACE_WIDTHS = {"cpu": 7, "socket": 6, "node": 6, "die": 12, "core": 18, "thread": 24}
 _WIDEST_NAME = 56
-#: So many bytes are also shown with a prefix.
-_READABLE_FROM = 10_000
 
 
 def place_column(row: Row, style: Style) -> str:
@@ -44,22 +39,22 @@ def place_heading(style: Style) -> str:
     return "cpu    " if style.aggregation == "cpu" else ""
 
 
-def shown_unit(unit: str, *, unicode: bool) -> str:
-    return "°C" if unit == "'C" and unicode else printable(unit)
+def error_text(figure: Figure) -> str:
+    return f"( +- {100 * figure.relative_error:5.2f}% )" if figure.relative_error else ""
 
 
-def framed(body: str, footer: Footer, style: Style) -> str:
+def framed(body: str, summary: Summary, style: Style) -> str:
     """The totals between perf's title and its times."""
-    runs = f" ({len(footer.elapsed)} runs)" if style.repeats else ""
-    title = f"\n Performance counter stats for {printable(footer.title)}{runs}:\n\n"
-    mean, error = mean_and_error([nanoseconds / 1e9 for nanoseconds in footer.elapsed])
+    runs = f" ({len(summary.runs)} runs)" if style.repeats else ""
+    title = f"\n Performance counter stats for {printable(style.title)}{runs}:\n\n"
+    mean, error = mean_and_error([run.ended.elapsed_ns / 1e9 for run in summary.runs])
     if style.repeats:
         share = f"( +- {100 * error / mean if mean else 0:5.2f}% )"
         times = f"{mean:18.9f} +- {error:.9f} seconds time elapsed  {share}\n"
     else:
         times = f"{mean:18.9f} seconds time elapsed\n"
-        if footer.cpu_seconds is not None:
-            user, system = footer.cpu_seconds
+        user, system = summary.runs[-1].ended[1:3]
+        if user is not None and system is not None:
             times += f"\n{user:18.9f} seconds user\n{system:18.9f} seconds sys\n"
     return f"{'' if style.intervals else title}{body}\n{times}\n"
 
@@ -77,60 +72,57 @@ def _locale_marks() -> tuple[str, str]:
         locale.setlocale(locale.LC_NUMERIC, before)
 
 
-class HumanPrinter(Printer):
+class HumanFormat(Format):
     shows_times = False
 
-    def __init__(self, sheet: Sheet, style: Style) -> None:
-        super().__init__(sheet, style)
+    def __init__(self, table: Table, style: Style) -> None:
+        super().__init__(table, style)
         self._to_text = [
-            numbers.brief_formatter(row) or numbers.plain_formatter(row) for row in self.rows
+            numbers.brief_formatter(row) or numbers.plain_formatter(row) for row in table.events
         ]
         self._thousands, self._point = _locale_marks()
-        shown = [row for row in self.rows if not row.hidden]
-        shown += [figure.row for figure in self.figures if figure.anchor is None]
+        shown = [row for row in table.events if not row.hidden]
+        shown += [self.rows[number] for number in self.own_rows]
         self._name_width = min(max([32, *(len(row.name) for row in shown)]), _WIDEST_NAME)
         self._unit_width = max([4, *(len(row.unit) for row in shown)])
         self._ticks = 0
 
-    def interval(self, tick: Tick, outcomes: Sequence[Outcome]) -> str:
+    def interval(self, view: View) -> str:
         heading = ""
         if not self._ticks % _TICKS_PER_HEADING:
             unit = "unit".ljust(self._unit_width)
             heading = f"#{'time':>15} {place_heading(self.style)}{'counts':>18} {unit} events\n"
         self._ticks += 1
-        return heading + self._lines(f"{numbers.seconds(tick.time_ns):>16} ", tick, outcomes)
+        return heading + self._lines(f"{numbers.seconds(view.time_ns):>16} ", view)
 
-    def total(self, tick: Tick, outcomes: Sequence[Outcome], footer: Footer) -> str:
-        return framed(self._lines("", tick, outcomes), footer, self.style)
+    def total(self, summary: Summary) -> str:
+        return framed(self._lines("", summary.total), summary, self.style)
 
-    def _lines(self, stamp: str, tick: Tick, outcomes: Sequence[Outcome]) -> str:
-        figures = (self._figure_line(*own).rstrip() for own in self.own_rows(outcomes))
-        return self.event_lines(stamp, tick, outcomes) + "".join(f"{stamp}{f}\n" for f in figures)
+    def _lines(self, stamp: str, view: View) -> str:
+        metrics = (self._metric_line(figure).rstrip() for figure in self.own_figures(view))
+        return self.event_lines(stamp, view) + "".join(f"{stamp}{line}\n" for line in metrics)
 
-    def event_line(self, stamp: str, tick: Tick, outcomes: Sequence[Outcome], number: int) -> str:
-        return f"{stamp}{self._event_line(number, tick, outcomes)}".rstrip() + "\n"
+    def event_line(self, stamp: str, number: int, figure: Figure, beside: Figure | None) -> str:
+        return f"{stamp}{self._event_line(number, figure, beside)}".rstrip() + "\n"
 
     def form(self, number: int) -> Form | None:
         row = self.rows[number]
-        if number in self.beside or row.bit_names:
+        if row.bit_names:
             return None
         to_text = numbers.brief_formatter(row) or numbers.integer_formatter(row)
         thousands, point = self._separator(row), self._point
-        limits, scale, grouped = _limits(row, None), row.scale, numbers.grouped
+        labels, scale, grouped = _labels(row, lasting_notes(row)), row.scale, numbers.grouped
         # No text of a row's own holds a NUL: it is not printable.
-        before, _, after = self._line(row, "\0" * 18, row.unit, limits).partition("\0" * 18)
+        before, _, after = self._line(row, "\0" * 18, row.unit, labels).partition("\0" * 18)
         named = self._line(row, "\0" * 18, row.unit, [""]).partition("\0" * 18)[2]
-        after, rest = after.rstrip(), printable("".join(f"; {each}" for each in limits)).rstrip()
+        after, rest = after.rstrip(), printable("".join(f"; {each}" for each in labels)).rstrip()
 
         def value(raw: int) -> str:
             return grouped(to_text(raw), thousands, point).rjust(18)
 
         def with_size(raw: int) -> str:
-            text = grouped(to_text(raw), thousands, point).rjust(18)
-            if abs(raw * scale) < _READABLE_FROM:
-                return text + after
-            size, unit = numbers.readable(raw * scale, "B")
-            return f"{text}{named}{size} {unit}{rest}"
+            size = numbers.size_remark(raw * scale, "B")
+            return value(raw) + (f"{named}{size[0]}{rest}" if size else after)
 
         if row.unit == "B":
             return Form(before, with_size, "", "\n")
@@ -156,55 +148,48 @@ class HumanPrinter(Printer):
             f"{' # ' if remarks else ''}{printable('; '.join(remarks))}"
         )
 
-    def _event_line(self, number: int, tick: Tick, outcomes: Sequence[Outcome]) -> str:
-        row, raw = self.rows[number], tick.raws[number]
-        assert raw is not None
+    def _event_line(self, number: int, figure: Figure, beside: Figure | None) -> str:
+        row, raw, to_text = figure.row, figure.raw, self._to_text[number]
         remarks = []
-        if number in self.beside and (outcome := outcomes[self.beside[number]]).value is not None:
-            figure = self.figures[self.beside[number]]
-            value, unit = self._figure_value(figure, outcome)
+        if beside is not None:
+            value, unit = self._metric_value(beside)
+            error = f" +- {100 * beside.relative_error:.2f}%" if beside.relative_error else ""
             remarks += [
-                f"{value:>8} {unit}  {figure.formula.name}",
-                *filter(None, [figure.formula.source]),
+                f"{value:>8} {unit}  {beside.row.event}{error}",
+                *filter(None, [beside.row.source]),
             ]
-        if self.style.intervals and number in tick.ranges:
-            least, mean, greatest = tick.ranges[number]
-            to_text, average = self._to_text[number], scaler(row.scale, row.offset)(mean)
+            remarks += [note.label for note in beside.notes if note not in figure.notes]
+        if self.style.intervals and figure.range:
+            least, mean, greatest = figure.range
+            average = scaler(row.scale, row.offset)(mean)
             remarks.append(f"min {to_text(least)}, mean {average:.2f}, max {to_text(greatest)}")
-        if isinstance(raw, Missing):
-            return self._line(row, numbers.placeholder(raw), row.unit, remarks)
-
-        if row.unit == "B" and abs(raw * row.scale) >= _READABLE_FROM:
-            remarks.append(" ".join(numbers.readable(raw * row.scale, "B")))
+        if raw is None:
+            return self._line(row, numbers.placeholder(figure.missing), row.unit, remarks)
+        remarks += numbers.size_remark(raw * row.scale, row.unit)
         remarks += numbers.set_bits(raw, row.bit_names)
-        remarks += _limits(row, tick.partial.get(number))
-        line = self._line(row, self._grouped(self._to_text[number](raw), row), row.unit, remarks)
-        if tick.errors and tick.errors[number]:
-            line += f"  ( +- {100 * tick.errors[number]:5.2f}% )"
-        if tick.running[number] < tick.enabled[number]:
-            line += f"  ({numbers.share(tick.enabled[number], tick.running[number])}%)"
+        remarks += _labels(row, figure.notes)
+        line = self._line(row, self._grouped(to_text(raw), row), row.unit, remarks)
+        if error := error_text(figure):
+            line += f"  {error}"
+        if figure.running < figure.enabled:
+            line += f"  ({numbers.share(figure.enabled, figure.running)}%)"
         return line
 
-    def _figure_value(self, figure: Figure, outcome: Outcome) -> tuple[str, str]:
-        if not isinstance(outcome.value, float):
-            return "n/a", figure.formula.unit
-        value, unit = numbers.readable(outcome.value, figure.formula.unit)
+    def _metric_value(self, figure: Figure) -> tuple[str, str]:
+        if figure.value is None:
+            return "n/a", figure.row.unit
+        value, unit = numbers.readable(figure.value, figure.row.unit)
         return self._grouped(value, figure.row), unit
 
-    def _figure_line(self, figure: Figure, outcome: Outcome) -> str:
+    def _metric_line(self, figure: Figure) -> str:
         row = figure.row
-        remarks = [*filter(None, [figure.formula.source])]
-        if isinstance(outcome.value, Missing):
-            return self._line(row, numbers.placeholder(outcome.value), row.unit, remarks)
-        remarks += _limits(row, outcome.partial)
-        return self._line(row, *self._figure_value(figure, outcome), remarks)
+        remarks = [*filter(None, [row.source])]
+        if figure.missing:
+            return self._line(row, numbers.placeholder(figure.missing), row.unit, remarks)
+        remarks += _labels(row, figure.notes)
+        return f"{self._line(row, *self._metric_value(figure), remarks)}  {error_text(figure)}"
 
 
-def _limits(row: Row, partial: Missing | None) -> list[str]:
-    """What a reader must know so as not to mistake the number."""
-    remarks = [row.caveat] if row.caveat else []
-    if partial is not None:
-        remarks.append("since its last reading" if partial == CAUGHT_UP else "partial")
-    if row.scope == "device":
-        remarks.append("device-wide")
-    return remarks
+def _labels(row: Row, notes: tuple[Note, ...]) -> list[str]:
+    labels = [note.label for note in notes if note.kind != "narrowed" or not row.names_narrowing]
+    return [*labels, "device-wide"] if row.scope == "device" else labels

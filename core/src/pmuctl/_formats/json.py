@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
-from pmuctl._api.readings import Missing
 from pmuctl._formats import numbers
-from pmuctl._formats.style import COUNTED_PLACES, Footer, Printer, Style, metric_unit, reason_of
+from pmuctl._formats.style import COUNTED_PLACES, Format, Style, metric_unit
 from pmuctl._formats.template import Form
 from pmuctl._formats.text import to_json
 from pmuctl._measure.rows import Row
 from pmuctl._measure.scaling import scaler
-from pmuctl._measure.tick import Tick
-from pmuctl._metrics.sheet import Sheet
-
-if TYPE_CHECKING:
-    from pmuctl._metrics.bind import Figure, Outcome
+from pmuctl._results.figure import Figure, State, lasting_notes
+from pmuctl._results.stream import Summary
+from pmuctl._results.table import Table
+from pmuctl._results.view import View
 
 
 def place_keys(row: Row, style: Style) -> str:
@@ -27,17 +22,17 @@ def place_keys(row: Row, style: Style) -> str:
     return f'"{style.aggregation}" : {to_json(place)}, {counters}'
 
 
-def interval_key(tick: Tick) -> str:
-    return f'"interval" : {numbers.seconds(tick.time_ns)}, '
+def interval_key(view: View) -> str:
+    return f'"interval" : {numbers.seconds(view.time_ns)}, '
 
 
-class JsonPrinter(Printer):
-    def __init__(self, sheet: Sheet, style: Style) -> None:
-        super().__init__(sheet, style)
-        self._parts = [(*self._around(row), numbers.json_formatter(row)) for row in self.rows]
+class JsonFormat(Format):
+    def __init__(self, table: Table, style: Style) -> None:
+        super().__init__(table, style)
+        self._parts = [(*self._around(row), numbers.json_formatter(row)) for row in table.events]
 
     def _around(self, row: Row) -> tuple[str, str, str]:
-        """The keys before the value, those after it, and those after the figure."""
+        """The keys before the value, those after it, and those after the metric."""
         cgroup = f', "cgroup" : {to_json(row.cgroup)}' if self.style.cgroups else ""
         return (
             place_keys(row, self.style) + '"counter-value" : "',
@@ -45,78 +40,89 @@ class JsonPrinter(Printer):
             f', "pmu" : {to_json(row.pmu or None)}, "labels" : {to_json(row.labels)}, "reason" : ',
         )
 
-    def interval(self, tick: Tick, outcomes: Sequence[Outcome]) -> str:
-        return self._lines("{" + interval_key(tick), tick, outcomes)
+    def interval(self, view: View) -> str:
+        return self._lines("{" + interval_key(view), view)
 
-    def total(self, tick: Tick, outcomes: Sequence[Outcome], footer: Footer) -> str:
-        return self._lines("{", tick, outcomes)
+    def total(self, summary: Summary) -> str:
+        return self._lines("{", summary.total)
 
     def form(self, number: int) -> Form | None:
         row = self.rows[number]
-        if number in self.beside or row.bit_names:
+        if row.bit_names:
             return None
         before, after, owner, to_text = self._parts[number]
-        end = f', "pcnt-running" : 100.00{owner}{to_json(row.caveat)}}}\n'
+        usual = Figure(
+            row, State.NARROWED if row.narrowed else State.WHOLE, notes=lasting_notes(row)
+        )
+        end = f', "pcnt-running" : 100.00{owner}{to_json(usual.reason)}{_state_key(usual)}}}\n'
         return Form(before, to_text, f'{after}, "event-runtime" : ', end)
 
-    def event_line(self, stamp: str, tick: Tick, outcomes: Sequence[Outcome], number: int) -> str:
-        raw, row = tick.raws[number], self.rows[number]
-        assert raw is not None
+    def event_line(self, stamp: str, number: int, figure: Figure, beside: Figure | None) -> str:
         before, after, owner, to_text = self._parts[number]
-        value = numbers.placeholder(raw) if isinstance(raw, Missing) else to_text(raw)
+        value = numbers.placeholder(figure.missing) if figure.raw is None else to_text(figure.raw)
         if self.style.repeats:
-            after += f', "variance" : {100 * tick.errors[number] if tick.errors else 0:.2f}'
-        reason = reason_of(raw, tick.partial.get(number), row)
-        figure_keys = more = ""
+            after += f', "variance" : {100 * figure.relative_error:.2f}'
+        reasons, metric, more = [figure.reason], "", _state_key(figure) + self._gauge_keys(figure)
         if number in self.beside:
-            figure, outcome = self.figures[self.beside[number]], outcomes[self.beside[number]]
-            figure_keys, more = _figure_keys(figure, outcome), _source_key(figure)
-            if reason is None and (why := reason_of(outcome.value, outcome.partial, figure.row)):
-                reason = f"{figure.formula.name}: {why}"
-        if row.kind == "gauge":
-            more += self._gauge_keys(number, tick)
-        running = tick.running[number]
+            row = self.rows[self.beside[number]]
+            metric, more = _metric_keys(row, beside), more + _more_keys(row, beside)
+            if beside is not None:
+                own = beside._replace(notes=tuple(n for n in beside.notes if n not in figure.notes))
+                reasons += (
+                    [f"{row.event}: {own.reason}"] if own.reason and not figure.missing else []
+                )
+                more += _state_key(beside, "metric-state")
+                more += f', "metric-variance" : {_variance(beside)}' * self.style.repeats
+        reason = "; ".join(filter(None, reasons))
         return (
-            f'{stamp}{before}{value}{after}, "event-runtime" : {running}, "pcnt-running" : '
-            f"{numbers.share(tick.enabled[number], running)}{figure_keys}{owner}"
-            f"{'null' if reason is None else to_json(reason)}{more}}}\n"
+            f'{stamp}{before}{value}{after}, "event-runtime" : {figure.running}, "pcnt-running" : '
+            f"{numbers.share(figure.enabled, figure.running)}{metric}{owner}"
+            f"{to_json(reason) if reason else 'null'}{more}}}\n"
         )
 
-    def _lines(self, opening: str, tick: Tick, outcomes: Sequence[Outcome]) -> str:
-        lines = [self.event_lines(opening, tick, outcomes)]
-        for figure, outcome in self.own_rows(outcomes):
-            before, after, owner = self._around(figure.row)
-            result = outcome.value
-            value = numbers.placeholder(result) if isinstance(result, Missing) else _number(outcome)
-            variance = ', "variance" : null' if self.style.repeats else ""
-            reason = reason_of(result, outcome.partial, figure.row)
+    def _lines(self, opening: str, view: View) -> str:
+        lines = [self.event_lines(opening, view)]
+        for figure in self.own_figures(view):
+            row = figure.row
+            before, after, owner = self._around(row)
+            value = numbers.placeholder(figure.missing) if figure.missing else _number(figure)
+            variance = f', "variance" : {_variance(figure)}' if self.style.repeats else ""
             lines.append(
-                f'{opening}{before}{value}{after}{variance}, "event-runtime" : {tick.duration_ns}, '
-                f'"pcnt-running" : 100.00{_figure_keys(figure, outcome)}{owner}{to_json(reason)}'
-                f"{_source_key(figure)}}}\n"
+                f'{opening}{before}{value}{after}{variance}, "event-runtime" : {figure.window_ns}, '
+                f'"pcnt-running" : 100.00{_metric_keys(row, figure)}{owner}{to_json(figure.reason)}'
+                f"{_state_key(figure)}{_more_keys(row, figure)}}}\n"
             )
         return "".join(lines)
 
-    def _gauge_keys(self, number: int, tick: Tick) -> str:
-        row, raw = self.rows[number], tick.raws[number]
-        keys = ""
-        if self.style.intervals and number in tick.ranges:
-            least, mean, greatest = map(scaler(row.scale, row.offset), tick.ranges[number])
+    def _gauge_keys(self, figure: Figure) -> str:
+        row, keys = figure.row, ""
+        if self.style.intervals and figure.range:
+            least, mean, greatest = map(scaler(row.scale, row.offset), figure.range)
             keys = f', "min" : {least}, "mean" : {round(mean, 9)}, "max" : {greatest}'
-        if row.bit_names and isinstance(raw, int):
-            keys += f', "flags" : {to_json(numbers.set_bits(raw, row.bit_names))}'
+        if row.bit_names and isinstance(figure.raw, int):
+            keys += f', "flags" : {to_json(numbers.set_bits(figure.raw, row.bit_names))}'
         return keys
 
 
-def _number(outcome: Outcome) -> str:
-    return numbers.precise(outcome.value, 6) if isinstance(outcome.value, float) else "nan"
+def _number(figure: Figure | None) -> str:
+    return "nan" if figure is None or figure.value is None else numbers.precise(figure.value, 6)
 
 
-def _figure_keys(figure: Figure, outcome: Outcome) -> str:
-    return (
-        f', "metric-value" : "{_number(outcome)}", "metric-unit" : {to_json(metric_unit(figure))}'
-    )
+def _variance(figure: Figure) -> str:
+    return "null" if figure.error is None else f"{100 * figure.relative_error:.2f}"
 
 
-def _source_key(figure: Figure) -> str:
-    return f', "source" : {to_json(figure.formula.source)}' if figure.formula.source else ""
+def _state_key(figure: Figure, key: str = "state") -> str:
+    is_flawed = figure.state in (State.PARTIAL, State.NARROWED)
+    return f', "{key}" : "{figure.state.value}"' if is_flawed else ""
+
+
+def _metric_keys(row: Row, figure: Figure | None) -> str:
+    return f', "metric-value" : "{_number(figure)}", "metric-unit" : {to_json(metric_unit(row))}'
+
+
+def _more_keys(row: Row, figure: Figure | None) -> str:
+    keys = f', "source" : {to_json(row.source)}' if row.source else ""
+    if figure is not None and figure.uncertainty:
+        keys += f', "uncertainty" : "{figure.uncertainty:.6g}"'
+    return keys

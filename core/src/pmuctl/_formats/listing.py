@@ -7,22 +7,17 @@ from collections.abc import Iterable, Sequence
 
 from pmuctl._api.events import Event, Metric
 from pmuctl._api.pmu import Capability, Pmu
-from pmuctl._formats.text import printable, to_json, well_formed
+from pmuctl._api.text import printable
+from pmuctl._formats.text import to_json, well_formed
+from pmuctl._perf import EVENT_TYPES
 
 Offer = tuple[Pmu, Event | Metric]
 
-_EVENT_TYPES = {
-    "hw": "Hardware event",
-    "sw": "Software event",
-    "cache": "Hardware cache event",
-    "tracepoint": "Tracepoint event",
-}
 _ANSWERS = {True: "yes", False: "no", None: "unknown"}
 
 
 def _event_type(pmu: Pmu, event: Event) -> str:
-    other = {"device": "Device event", "target": "Tool event"}.get(pmu.scope.value)
-    return _EVENT_TYPES.get(event.category) or other or "Kernel PMU event"
+    return EVENT_TYPES.get(event.category) or EVENT_TYPES.get(pmu.scope.value, "Kernel PMU event")
 
 
 def _topic(pmu: Pmu, event: Event) -> str:

@@ -15,8 +15,8 @@ _SMALL_SECONDS = ("s", "ms", "us", "ns")
 _PREFIXED_UNITS = ("B", "B/s", "Hz", "J", "W")
 
 
-def placeholder(missing: Missing) -> str:
-    return "<not supported>" if missing.unsupported else "<not counted>"
+def placeholder(missing: Missing | None) -> str:
+    return "<not supported>" if missing and missing.unsupported else "<not counted>"
 
 
 def seconds(nanoseconds: int) -> str:
@@ -126,6 +126,11 @@ def readable(value: float, unit: str) -> tuple[str, str]:
     if size < 0.1:
         return precise(float(f"{value:.3g}")), unit
     return f"{value:.1f}" if size >= (10 if step else 100) else f"{value:.2f}", unit
+
+
+def size_remark(value: float, unit: str) -> list[str]:
+    """Many bytes are also shown with a prefix."""
+    return [" ".join(readable(value, unit))] if unit == "B" and abs(value) >= 10_000 else []
 
 
 def set_bits(raw: float, names: Sequence[str]) -> list[str]:

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from pmuctl._api.readings import Missing
 from pmuctl._formats.template import Form, Template
 from pmuctl._measure.rows import Aggregation, Row
-from pmuctl._measure.tick import CAUGHT_UP, IDLE, Tick
-from pmuctl._metrics.sheet import Sheet
-
-if TYPE_CHECKING:
-    from pmuctl._metrics.bind import Figure, Outcome
+from pmuctl._results.figure import Figure, State
+from pmuctl._results.stream import Summary
+from pmuctl._results.table import Table
+from pmuctl._results.view import View
 
 #: The aggregations whose rows say how many counters they add up.
 COUNTED_PLACES = ("core", "die", "socket", "node")
@@ -23,8 +21,12 @@ class Style(NamedTuple):
     #: `human`, `csv` or `json`.
     form: str = "human"
     separator: str = ","
+    #: What was measured, for the heading.
+    title: str = ""
     aggregation: Aggregation = "global"
     intervals: bool = False
+    #: Whether to print the totals also after intervals.
+    summary: bool = False
     repeats: bool = False
     cgroups: bool = False
     metric_only: bool = False
@@ -36,72 +38,61 @@ class Style(NamedTuple):
     unicode: bool = False
 
 
-class Footer(NamedTuple):
-    """What frames the totals for people."""
-
-    title: str
-    #: Each run's elapsed nanoseconds.
-    elapsed: Sequence[int]
-    #: The command's user and system seconds.
-    cpu_seconds: Sequence[float] | None = None
-
-
-class Printer:
-    """Works the formats of a sheet's rows out once, and then renders its ticks."""
+class Format:
+    """Works the layout of a table's rows out once, and then turns its views into text."""
 
     shows_times = True
 
-    def __init__(self, sheet: Sheet, style: Style) -> None:
+    def __init__(self, table: Table, style: Style) -> None:
         self.style = style
-        self.rows = sheet.rows
-        self.figures = sheet.figures
-        #: The figure that is shown beside each row, by their numbers.
-        self.beside = {f.anchor: n for n, f in enumerate(sheet.figures) if f.anchor is not None}
-        self._visible = [number for number, row in enumerate(sheet.rows) if not row.hidden]
+        self.rows = table.rows
+        self.beside = table.beside
+        events, taken = len(table.events), set(table.beside.values())
+        self._events = [number for number in table.shown if number < events]
+        #: The metrics that are rows of their own.
+        self.own_rows = [n for n in table.shown if n >= events and n not in taken]
 
-    def interval(self, tick: Tick, outcomes: Sequence[Outcome]) -> str:
+    def interval(self, view: View) -> str:
         raise NotImplementedError
 
-    def total(self, tick: Tick, outcomes: Sequence[Outcome], footer: Footer) -> str:
+    def total(self, summary: Summary) -> str:
         raise NotImplementedError
 
-    def event_line(self, stamp: str, tick: Tick, outcomes: Sequence[Outcome], number: int) -> str:
+    def event_line(self, stamp: str, number: int, figure: Figure, beside: Figure | None) -> str:
         raise NotImplementedError
 
     def form(self, number: int) -> Form | None:
-        """The shape that `event_line` has for the row at every ordinary tick, if it has one."""
+        """The shape that `event_line` has for the row at every plain tick, if it has one."""
         return None
 
-    def event_lines(self, stamp: str, tick: Tick, outcomes: Sequence[Outcome]) -> str:
+    def event_lines(self, stamp: str, view: View) -> str:
         style = self.style
-        line = functools.partial(self.event_line, stamp, tick, outcomes)
-        if style.intervals and tick.is_ordinary and not (style.hide_zero or style.repeats):
-            return self._template.fill(stamp, tick, line)
-        left_out = (None, 0, IDLE) if style.hide_zero else (None,)
-        return "".join(line(row) for row in self._visible if tick.raws[row] not in left_out)
+        line = functools.partial(self._line_if_shown, stamp, view)
+        quick = style.intervals and not (style.hide_zero or style.repeats)
+        if quick and (columns := view.plain_columns()):
+            return self._template.fill(stamp, *columns, line)
+        return "".join(map(line, self._events))
+
+    def _line_if_shown(self, stamp: str, view: View, number: int) -> str:
+        figure = view.figure(number)
+        if figure is None:
+            return ""
+        slept = figure.state is State.IDLE and view.duration_ns
+        if self.style.hide_zero and (figure.raw == 0 or slept):
+            return ""
+        beside = view.figure(self.beside[number]) if number in self.beside else None
+        return self.event_line(stamp, number, figure, beside)
 
     @functools.cached_property
     def _template(self) -> Template:
-        return Template({row: self.form(row) for row in self._visible}, timed=self.shows_times)
+        forms = {row: None if row in self.beside else self.form(row) for row in self._events}
+        return Template(forms, timed=self.shows_times)
 
-    def own_rows(self, outcomes: Sequence[Outcome]) -> Iterator[tuple[Figure, Outcome]]:
-        """The figures that are rows of their own and are due at this tick."""
-        for figure, outcome in zip(self.figures, outcomes, strict=True):
-            if figure.anchor is None and outcome.value is not None:
-                yield figure, outcome
-
-
-def metric_unit(figure: Figure, name: str | None = None) -> str:
-    """perf's text beside a figure: its unit, two spaces and its name."""
-    return f"{figure.formula.unit}  {name or figure.formula.name}".lstrip()
+    def own_figures(self, view: View) -> Iterator[Figure]:
+        """Those of the metrics that are rows of their own, and are due at this tick."""
+        return filter(None, map(view.figure, self.own_rows))
 
 
-def partial_reason(why: Missing) -> str:
-    return str(why) if why == CAUGHT_UP else f"partial: {why}"
-
-
-def reason_of(value: object, partial: Missing | None, row: Row) -> str | None:
-    """Why there is no number, or what to know about the number."""
-    if isinstance(value, Missing):
-        return str(value)
-    return row.caveat if partial is None else partial_reason(partial)
+def metric_unit(row: Row, name: str | None = None) -> str:
+    """perf's text beside a metric: its unit, two spaces and its name."""
+    return f"{row.unit}  {name or row.event}".lstrip()

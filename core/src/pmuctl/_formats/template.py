@@ -1,11 +1,9 @@
-"""The rows of an ordinary tick, with all that never changes worked out once."""
+"""The rows of a plain tick, with all that never changes worked out once."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
-
-from pmuctl._measure.tick import Tick
 
 
 class Form(NamedTuple):
@@ -22,7 +20,7 @@ _WIDTH = 6
 
 
 class Template:
-    """`forms` has the rows to show, in order; None for one that its printer must write itself."""
+    """`forms` has the rows to show, in order; None for one that its format must write itself."""
 
     def __init__(self, forms: dict[int, Form | None], *, timed: bool = True) -> None:
         self._numbers = list(forms)
@@ -33,15 +31,21 @@ class Template:
         self._to_text = [form.to_text for form in filled]
         self._all_str = set(self._to_text) == {str}
 
-    def fill(self, stamp: str, tick: Tick, own_line: Callable[[int], str]) -> str:
-        pieces, raws = self._pieces, self._shown(tick.raws)
+    def fill(
+        self,
+        stamp: str,
+        values: Sequence[Any],
+        running: Sequence[int],
+        own_line: Callable[[int], str],
+    ) -> str:
+        pieces, raws = self._pieces, self._shown(values)
         pieces[::_WIDTH] = [stamp] * len(raws)
         if self._all_str:
             pieces[2::_WIDTH] = map(repr, raws)
         else:
             pieces[2::_WIDTH] = [text(raw) for text, raw in zip(self._to_text, raws, strict=True)]
         if self._timed:  # neighbours were mostly read together, and then share their times
-            times = self._shown(tick.running)
+            times = self._shown(running)
             if times and times.count(times[0]) == len(times):
                 pieces[4::_WIDTH] = [str(times[0])] * len(times)
             else:

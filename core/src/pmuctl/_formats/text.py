@@ -4,23 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pmuctl._api.text import printable
 
-def printable(text: str) -> str:
-    """Spells out control characters and bytes that are not UTF-8, so they cannot act."""
-    if text.isprintable():
-        return text
-    return "".join(letter if letter.isprintable() else _escaped(ord(letter)) for letter in text)
-
-
-def _escaped(code: int) -> str:
-    if 0xDC80 <= code <= 0xDCFF:  # Python's stand-in for an undecodable byte
-        code -= 0xDC00
-    return f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}"
+#: A spreadsheet takes a field that starts so for a formula.
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def csv_field(text: str, separator: str) -> str:
     """Unquoted as in perf, unless that would break the row."""
     text = printable(text)
+    if text.lstrip().startswith(_FORMULA_STARTS):
+        text = f"'{text}"
     if separator in text or '"' in text:
         return '"' + text.replace('"', '""') + '"'
     return text
@@ -41,6 +35,10 @@ def to_json(value: object) -> str:
     import json  # not at start-up: most runs print no JSON
 
     return json.dumps(well_formed(value))
+
+
+def shown_unit(unit: str, *, unicode: bool) -> str:
+    return "°C" if unit == "'C" and unicode else printable(unit)
 
 
 def some_of(names: Sequence[str], most: int = 4) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 import attrs
 
-from pmuctl._api.errors import PluginError, PmuctlError
+from pmuctl._api.errors import BadReadingError, PluginError, PmuctlError
 from pmuctl._api.events import Event, Metric
 from pmuctl._api.hooks import Hooks
 from pmuctl._api.host import Host
@@ -27,6 +27,8 @@ from pmuctl._resolve.catalog import DEFAULT_READ_TIMEOUT, Catalog
 HOOKS = [name for name in vars(Hooks) if not name.startswith("_")]
 #: Every command that needs the plugin waits for `discover`.
 SLOW_DISCOVER = 0.2
+#: The seconds to wait for a call that has passed its deadline, so that its clean-up can run.
+_SLOW_CALL = 5
 
 
 @attrs.frozen
@@ -57,10 +59,11 @@ def check(entry: Entry, host: Host, read_timeout: float = DEFAULT_READ_TIMEOUT) 
         return Findings([*breaches, Breach("discover", fault.reason, remedy)], faults=(fault,))
 
     # The first round may load libraries that keep a descriptor for good, so the second is watched.
-    findings = _exercise(entry, host, read_timeout)
+    findings, _ = _exercise(entry, host, read_timeout)
     before = _descriptors()
-    _exercise(entry, host, read_timeout)
-    if leaked := [target for fd, target in _descriptors().items() if before.get(fd) != target]:
+    _, hangs = _exercise(entry, host, read_timeout)
+    leaked = [target for fd, target in _descriptors().items() if before.get(fd) != target]
+    if leaked and not hangs:  # a call in flight has a right to its descriptors
         breaches.append(
             Breach(
                 "descriptors",
@@ -144,8 +147,8 @@ def _check_discover(plugin: Plugin, host: Host) -> Iterator[Breach]:
         yield from check_pmu_name(plugin.entry, pmu)
 
 
-def _exercise(entry: Entry, host: Host, read_timeout: float) -> Findings:
-    """Takes the plugin through every hook, as the commands do."""
+def _exercise(entry: Entry, host: Host, read_timeout: float) -> tuple[Findings, bool]:
+    """Takes the plugin through every hook, as the commands do. Also says if a call still hangs."""
     catalog = Catalog(host, plugins={}, read_timeout=read_timeout)
     catalog._registry.plugins[entry.name] = Plugin(entry)
     with closing(catalog):
@@ -154,9 +157,10 @@ def _exercise(entry: Entry, host: Host, read_timeout: float) -> Findings:
             breach for pmu, items in offers.items() for breach in _check_items(catalog, pmu, items)
         ]
         values = check_values(catalog, offers)
+    catalog.close(_SLOW_CALL)
     breaches += values.breaches
     for problem in catalog.problems:
-        about_values = "in read: it gave" in problem.reason
+        about_values = isinstance(problem, BadReadingError)
         breaches.append(
             Breach(
                 "values" if about_values else "hooks",
@@ -167,7 +171,8 @@ def _exercise(entry: Entry, host: Host, read_timeout: float) -> Findings:
             )
         )
     listed = sum(isinstance(item, Event) for items in offers.values() for item in items)
-    return Findings(breaches, listed, values.counted, values.why_uncounted, tuple(catalog.problems))
+    faults, hangs = tuple(catalog.problems), bool(catalog._registry.hung())
+    return Findings(breaches, listed, values.counted, values.why_uncounted, faults), hangs
 
 
 def _check_items(catalog: Catalog, pmu: Pmu, items: list[Event | Metric]) -> Iterator[Breach]:

@@ -13,8 +13,11 @@ from pmuctl._api.readings import Missing
 from pmuctl._api.target import Target
 from pmuctl._kit.values import trial_events
 from pmuctl._measure.meter import Meter
-from pmuctl._measure.tick import IDLE, STARVED
+from pmuctl._measure.tick import STARVED
 from pmuctl._resolve.catalog import Catalog
+from pmuctl._results.figure import State
+from pmuctl._results.table import Table
+from pmuctl._results.view import View
 
 
 class Diagnosis(NamedTuple):
@@ -61,16 +64,17 @@ _Outcomes = dict[tuple[str, Missing | None], list[str]]
 def _try(catalog: Catalog, events: list[ResolvedEvent], target: Target) -> dict[Pmu, _Outcomes]:
     with closing(Meter(catalog, events, target)) as meter:
         meter.start()
-        meter.tick()
-        raws, narrowed = meter.total().raws, dict(meter.narrowings())
+        meter.last_tick()
+    total = View(Table(meter.layout.rows), meter.total())
     outcomes: dict[Pmu, _Outcomes] = {}
-    for event, (row, *_) in zip(events, meter.event_rows, strict=True):
-        raw = raws[row]
+    for event, (row, *_) in zip(events, meter.layout.event_rows, strict=True):
+        figure = total.figure(row)
+        assert figure is not None
         outcome: tuple[str, Missing | None] = "yes", None
-        if isinstance(raw, Missing) and raw not in (IDLE, STARVED):  # the trial is brief
-            outcome = "no", raw
-        elif row in narrowed:
-            outcome = "partly", narrowed[row]
+        if figure.state is State.MISSING and figure.missing != STARVED:  # the trial is brief
+            outcome = "no", figure.missing
+        elif figure.row.narrowed:
+            outcome = "partly", figure.row.narrowed
         outcomes.setdefault(event.pmu, {}).setdefault(outcome, []).append(event.name)
     return outcomes
 

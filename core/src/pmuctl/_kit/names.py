@@ -12,7 +12,7 @@ from pmuctl._api.target import Target
 from pmuctl._formats.listing import encoding
 from pmuctl._kit.breach import Breach, spread
 from pmuctl._metrics.formula import Formula
-from pmuctl._metrics.host_names import LiveBook, Needs
+from pmuctl._metrics.host_names import HostMetricNames, RequiredEvents
 from pmuctl._metrics.program import Program
 from pmuctl._parse.events import EventSpec, parse_events
 from pmuctl._parse.expressions import split_metrics
@@ -90,10 +90,10 @@ def _check_resolves(catalog: Catalog, pmu: Pmu, event: Event) -> Iterator[Breach
 
 def check_metrics(catalog: Catalog, pmu: Pmu, metrics: list[Metric]) -> Iterator[Breach]:
     entry = catalog._registry.plugins[pmu.plugin].entry
-    book = LiveBook(catalog, Target(), (), merge=True, adjust=lambda event: event)
+    names = HostMetricNames(catalog, Target(), (), merge=True, adjust=lambda event: event)
     for metric in metrics:
         try:
-            Needs(book, []).add(Program(Formula.of(metric, pmu), book))
+            RequiredEvents(names, []).add(Program(Formula.of(metric, pmu), names))
         except ExpressionError as error:
             yield Breach(
                 "metrics",

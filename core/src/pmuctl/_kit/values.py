@@ -13,10 +13,10 @@ from pmuctl._api.pmu import Pmu
 from pmuctl._api.readings import Missing
 from pmuctl._api.target import Target
 from pmuctl._kit.breach import Breach, spread
+from pmuctl._kit.order import check_order
 from pmuctl._measure.meter import Meter
 from pmuctl._measure.tick import RESET
 from pmuctl._resolve.catalog import Catalog
-from pmuctl._resolve.events import resolve_listed
 
 #: Of a kernel PMU's thousands of events only so many are opened, as closing one can take 50 ms.
 _MOST_PER_CPU = 4
@@ -34,7 +34,7 @@ def trial_events(catalog: Catalog, pmu: Pmu, items: list[Event | Metric]) -> lis
     """The PMU's events that may be opened unasked; of a kernel PMU's, only a few."""
     events = [e for e in items if isinstance(e, Event) and not (e.missing or e.on_request)]
     chosen = spread(events, _MOST_PER_CPU) if pmu.scope.per_cpu else events
-    return [resolve_listed(catalog._lookup, pmu, event) for event in chosen]
+    return [catalog._resolve_listed(pmu, event) for event in chosen]
 
 
 def check_values(catalog: Catalog, offers: Mapping[Pmu, list[Event | Metric]]) -> Values:
@@ -44,16 +44,25 @@ def check_values(catalog: Catalog, offers: Mapping[Pmu, list[Event | Metric]]) -
         meter.start()
         for _ in range(_READS):
             time.sleep(_PAUSE)
-            fallen.update({row: None for row, why in meter.tick().lost.items() if why == RESET})
+            fallen.update(
+                {row: None for row, why in meter.last_tick().lost.items() if why == RESET}
+            )
         raws = meter.total().raws
     breaches = [
         Breach(
             "counters",
-            f"{meter.rows[row].name} went down",
+            f"{meter.layout.rows[row].name} went down",
             'make it kind="gauge" if it is a level; if it wraps, set wraps_at',
         )
         for row in fallen
     ]
+    numbered = [
+        e
+        for e, (row, *_) in zip(events, meter.layout.event_rows, strict=True)
+        if isinstance(raws[row], int)
+    ]
+    for pmu in offers:
+        breaches += check_order(catalog, [event for event in numbered if event.pmu is pmu])
     counted = sum(isinstance(raw, int) for raw in raws)
     reasons = [
         *(raw for raw in raws if isinstance(raw, Missing)),

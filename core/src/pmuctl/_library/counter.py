@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING
 from pmuctl._api.errors import EventError, NotCountedError
 from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.pmu import Scope
-from pmuctl._api.readings import DirectReader, Missing
+from pmuctl._api.readings import DirectReader
 from pmuctl._api.target import Target
 from pmuctl._measure.meter import Meter
 from pmuctl._resolve.catalog import Catalog
+from pmuctl._results.table import Table
+from pmuctl._results.view import View
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -32,14 +34,15 @@ class Counter:
         with ExitStack() as cleanup:
             catalog = catalog or cleanup.enter_context(Catalog())
             with catalog._lock:
-                meter = _open(catalog, event)
+                events, meter = _open(catalog, event)
             cleanup.callback(meter.close)
-            if meter.hopeless:
-                row, why = next(iter(meter.hopeless.items()))
-                raise NotCountedError(f"{meter.rows[row].name}: {why.reason}", why.remedy)
-            direct = meter.sources[0].batch.direct if len(meter.sources) == 1 else None
-            if direct is None and len(meter.rows) > 1:
-                raise _several(event, meter.events, len(meter.rows))
+            rows, batches = meter.layout.rows, meter.reader.everything.batches
+            for row in rows:
+                if why := row.failure:
+                    raise NotCountedError(f"{row.name}: {why.reason}", why.remedy)
+            direct = batches[0].direct if len(batches) == 1 else None
+            if direct is None and len(rows) > 1:
+                raise _several(event, events, len(rows))
             self._reader: DirectReader = direct or _HookReader(meter, catalog)
             # This spares a Python frame. It, not we, keeps the event open: it may outlive us.
             # So it must be ours alone, as a bound method is.
@@ -50,9 +53,9 @@ class Counter:
             self._close = weakref.finalize(self.read, cleanup.pop_all().close)
             self._close.atexit = False  # a daemon thread may still be reading
         #: The row's name; it ends in `:u` if only user space may be counted.
-        self.name = meter.rows[0].name if len(meter.rows) == 1 else _name_of_sum(meter)
+        self.name = rows[0].name if len(rows) == 1 else _name_of_sum(events[0], rows[0].name)
         #: A count times `scale` is in `unit`.
-        self.unit, self.scale = meter.rows[0].unit, meter.rows[0].scale
+        self.unit, self.scale = rows[0].unit, rows[0].scale
 
     def read(self) -> int:
         """The raw count since opening, or a gauge's raw reading.
@@ -86,16 +89,16 @@ class Counter:
         self.close()
 
 
-def _open(catalog: Catalog, event: str | ResolvedEvent) -> Meter:
+def _open(catalog: Catalog, event: str | ResolvedEvent) -> tuple[list[ResolvedEvent], Meter]:
     events = [event] if isinstance(event, ResolvedEvent) else catalog.resolve(event)
     rows = {
-        ("merged", each.merge) if each.merge is not None else place: each.label
-        for place, each in enumerate(events)
+        ("merged", each.merge) if each.merge is not None else index: each.label
+        for index, each in enumerate(events)
     }
     if len(rows) > 1 and not _differ_only_in_cpus(events):
         raise _several(event, events, len(rows))
     target = Target(threads=(threading.get_native_id(),), inherit=False, reads_itself=True)
-    return Meter(catalog, events, target, scale=False)
+    return events, Meter(catalog, events, target, scale=False)
 
 
 def _differ_only_in_cpus(events: Sequence[ResolvedEvent]) -> bool:
@@ -108,9 +111,8 @@ def _differ_only_in_cpus(events: Sequence[ResolvedEvent]) -> bool:
     )
 
 
-def _name_of_sum(meter: Meter) -> str:
-    first = meter.events[0]
-    added = meter.rows[0].name.removeprefix(first.label).lstrip(":")
+def _name_of_sum(first: ResolvedEvent, row_name: str) -> str:
+    added = row_name.removeprefix(first.label).lstrip(":")
     joined = not added or ":" in first.text or first.text.endswith("/")
     return first.text + ("" if joined else ":") + added
 
@@ -130,7 +132,8 @@ class _HookReader:
     def __init__(self, meter: Meter, catalog: Catalog) -> None:
         self._meter = meter
         self._lock = catalog._lock
-        self.why = f"the plugin {meter.rows[0].plugin} has no faster way to read this event"
+        self._table = Table(meter.layout.rows)
+        self.why = f"the plugin {self._table.rows[0].plugin} has no faster way to read this event"
         with self._lock:
             meter.start()
 
@@ -142,10 +145,10 @@ class _HookReader:
         with self._lock:
             if self._meter.closed:
                 raise NotCountedError("the counter is closed")
-            self._meter.tick()
-            total = self._meter.total()
-        raw = total.partial.get(0, total.raws[0])
-        if isinstance(raw, Missing):
-            raise NotCountedError(f"{self._meter.rows[0].name}: {raw.reason}", raw.remedy)
-        assert isinstance(raw, int)
-        return raw, total.enabled[0], total.running[0]
+            self._meter.last_tick()
+            total = View(self._table, self._meter.total()).figure(0)
+        assert total is not None
+        if why := total.missing or total.cause("partial"):
+            raise NotCountedError(f"{total.row.name}: {why.reason}", why.remedy)
+        assert isinstance(total.raw, int)
+        return total.raw, total.enabled, total.running

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import attrs
 
@@ -11,10 +11,9 @@ from pmuctl._api.events import Event, Metric
 from pmuctl._api.fields import names
 from pmuctl._api.pmu import Pmu
 from pmuctl._library.result import Result
-from pmuctl._measure.present import device_events, open_present, present_tick
-from pmuctl._metrics.sheet import Sheet
 from pmuctl._resolve.catalog import Catalog
 from pmuctl._resolve.select import is_hidden, matching_offers
+from pmuctl._sources.present import read_present
 
 
 @attrs.frozen(kw_only=True)
@@ -70,10 +69,8 @@ def _listed(pmu: Pmu, item: Event | Metric) -> Listed:
 
 
 def read(*events: str, plugin: Iterable[str] = (), catalog: Catalog | None = None) -> Result:
-    """Device events' present values and lifetime totals; without `events`, all of `plugin`'s."""
+    """Present values and lifetime totals of `events` or of all; of `plugin` or of any."""
     with ExitStack() as cleanup:
         catalog = catalog or cleanup.enter_context(Catalog())
-        resolved = catalog.resolve(*events, merge=False) or device_events(catalog, names(plugin))
-        meter = cleanup.enter_context(closing(open_present(catalog, resolved)))
-        tick = present_tick(meter, named=bool(events))
-    return Result(Sheet(meter.rows), lambda: tick)
+        _, view = read_present(catalog, events, names(plugin))
+    return Result(lambda: view)

@@ -1,4 +1,4 @@
-"""From a program's names to an open meter and its sheet."""
+"""From a program's names to an open meter and its table."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.fields import names as as_tuple
 from pmuctl._api.target import Target
 from pmuctl._measure.meter import Meter
-from pmuctl._metrics.sheet import Query, Sheet
 from pmuctl._resolve.catalog import Catalog
+from pmuctl._results.table import Table
+from pmuctl._sources.query import Query
 
 
 def open_meter(
@@ -21,8 +22,9 @@ def open_meter(
     events: Iterable[str | ResolvedEvent],
     metrics: Iterable[str],
     cleanup: ExitStack,
-) -> tuple[Meter, Sheet]:
-    """A name among `events` that is no event may be a metric."""
+    caveat: str | None = None,
+) -> tuple[Meter, Table]:
+    """A name among `events` that is no event may be a metric. `caveat` is for what counts tasks."""
     resolved: list[ResolvedEvent] = []
     metrics = list(as_tuple(metrics))
     for event in events:
@@ -45,16 +47,16 @@ def open_meter(
     query = Query(catalog, target, resolved, metrics)
     meter = Meter(catalog, query.events, target)
     cleanup.callback(meter.close)
-    # A program finds a row by the name that it asked for, and so would miss the added `:u`.
-    for number, why in meter.narrowings():
-        meter.rows[number] = meter.rows[number]._replace(caveat=str(why))
-    return meter, query.sheet(meter)
+    rows = query.rows(meter.layout)
+    if caveat is not None:
+        rows = [row.with_caveat(caveat) if row.counts_tasks else row for row in rows]
+    return meter, Table(rows, query.metrics)
 
 
 def _is_metric(catalog: Catalog, target: Target, text: str) -> bool:
-    from pmuctl._metrics.host_names import LiveBook
+    from pmuctl._metrics.host_names import HostMetricNames
 
     if re.match(r"\s*[\w.+-]+\s*=", text):
         return True
-    book = LiveBook(catalog, target, (), merge=True, adjust=lambda event: event)
-    return bool(book.metrics(text) or book.group(text))
+    names = HostMetricNames(catalog, target, (), merge=True, adjust=lambda event: event)
+    return bool(names.metrics(text) or names.group(text))

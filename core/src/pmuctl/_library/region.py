@@ -14,15 +14,17 @@ from typing import Literal
 from pmuctl._api.errors import NotCountedError, TargetError
 from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.fields import names
+from pmuctl._api.processes import ProcessTree
 from pmuctl._api.readings import Missing
 from pmuctl._api.target import Target
+from pmuctl._library.block import Block, take_ending
 from pmuctl._library.opening import open_meter
 from pmuctl._library.result import Result
 from pmuctl._measure.meter import Meter
-from pmuctl._measure.span import Span
-from pmuctl._measure.tick import Tick
-from pmuctl._metrics.sheet import Sheet
 from pmuctl._resolve.catalog import Catalog
+from pmuctl._results.table import Table
+
+_OLDER_CHILDREN = "it leaves out the child processes that were running when the region was made"
 
 _regions: weakref.WeakSet[Region] = weakref.WeakSet()
 
@@ -35,12 +37,13 @@ def _own_target(scope: str) -> Target:
     raise TargetError(f"unknown scope '{scope}'", "use 'thread' or 'process'")
 
 
-def _not_ended() -> Tick:
-    raise NotCountedError("the region has not ended", "use its result after the with block")
-
-
-def _forked() -> Tick:
-    raise NotCountedError("the region began in the parent process", "enter it again in the child")
+def _caveat(catalog: Catalog, target: Target) -> str | None:
+    """Work that is sent to an existing pool or fork server would be missed without a word."""
+    try:
+        older = ProcessTree(catalog.host, target.processes, older_children=False).excluded
+    except OSError:
+        return None
+    return None if all(child.exiting for child in older) else _OLDER_CHILDREN
 
 
 class Region:
@@ -71,8 +74,9 @@ class Region:
         with ExitStack() as cleanup:
             catalog = self._catalog or cleanup.enter_context(Catalog())
             with catalog._lock:
-                meter, sheet = open_meter(catalog, target, self._events, self._metrics, cleanup)
-            counters = self._threads.counters = _Counters(meter, sheet, catalog)
+                caveat = _caveat(catalog, target) if target.processes else None
+                opened = open_meter(catalog, target, self._events, self._metrics, cleanup, caveat)
+            counters = self._threads.counters = _Counters(*opened, catalog)
             closer = weakref.finalize(counters, _close, cleanup.pop_all(), catalog, os.getpid())
         closer.atexit = False  # a daemon thread may still be reading
         self._closers = [*(each for each in self._closers if each.alive), closer]
@@ -83,13 +87,14 @@ class Region:
             counters = self._threads.counters
         except AttributeError:
             counters = self._open()
-        result, span = Result(counters.sheet, _not_ended), Span(counters.meter)
-        if counters.meter.polled and not counters.entered:
+        block = Block(counters.meter.layout, counters.table, sys._getframe(1))
+        result = Result(block.view)
+        if counters.reader.polled.batches and not counters.entered:
             counters.start_polling()
         with counters.lock:
-            counters.entered.append((result, span, id(sys._getframe(1))))
+            counters.entered.append(block)
             try:
-                span.sweeps.append(counters.meter.sweep(baseline=True))
+                block.sweeps.append(counters.reader.baseline())
             except BaseException:
                 counters.entered.pop()
                 raise
@@ -100,23 +105,17 @@ class Region:
         if counters is None or not counters.entered:
             return  # it was closed, or the process forked, inside the block
         with counters.lock:
-            # Coroutines and generators share a thread, and leave their blocks in any order.
-            caller, entered = id(sys._getframe(1)), counters.entered
-            at = -1
-            if entered[-1][2] != caller:
-                at = max((n for n, each in enumerate(entered) if each[2] == caller), default=-1)
-            result, span, _ = entered.pop(at)
-            span.sweeps.append(counters.meter.sweep())
-        result._finish = span.tick
+            block = take_ending(counters.entered, sys._getframe(1))
+            block.end(counters.reader.read(counters.reader.everything))
         if counters.poller is not None and not counters.entered:
             counters.stop_polling()
 
     def _lacks(self) -> list[tuple[str, Missing]]:
         """The rows that the calling thread cannot count as they were asked for, and why."""
-        meter, sheet = self._threads.counters.meter, self._threads.counters.sheet
-        rows = [(sheet.rows[n], why) for n, why in (*meter.hopeless.items(), *meter.narrowings())]
-        figures = [(f.row, f.formula.missing) for f in sheet.figures if f.formula.missing]
-        return [(row.name, why) for row, why in (*rows, *figures) if not row.hidden]
+        table = self._threads.counters.table
+        reasons = [(row, row.failure or row.narrowed) for row in table.rows]
+        reasons += [(metric.row, metric.formula.missing) for metric in table.metrics]
+        return [(row.name, why) for row, why in reasons if why and not row.hidden]
 
     def close(self) -> None:
         """Closes every thread's counters. Finished results keep their values."""
@@ -129,12 +128,12 @@ class Region:
 class _Counters:
     """One thread's open meter, and the blocks that it is inside."""
 
-    def __init__(self, meter: Meter, sheet: Sheet, catalog: Catalog) -> None:
+    def __init__(self, meter: Meter, table: Table, catalog: Catalog) -> None:
         self.meter = meter
-        self.sheet = sheet
+        self.reader = meter.reader
+        self.table = table
         self.lock = catalog._lock
-        #: Each with the frame that entered it.
-        self.entered: list[tuple[Result, Span, int]] = []
+        self.entered: list[Block] = []
         self.poller: threading.Thread | None = None
 
     def start_polling(self) -> None:
@@ -157,10 +156,10 @@ def _poll(reference: weakref.ref[_Counters], stop: threading.Event) -> None:
     while (counters := reference()) is not None and not counters.meter.closed:
         with counters.lock:
             if counters.entered and not counters.meter.closed:
-                sweep = counters.meter.sweep(polled_only=True)
-                for _, span, _ in counters.entered:
-                    span.add_poll(sweep)
-        pause = min(source.poll_ns for source in counters.meter.polled) / 1e9
+                sweep = counters.reader.read(counters.reader.polled)
+                for block in counters.entered:
+                    block.add_poll(sweep)
+        pause = min(batch.poll_ns for batch in counters.reader.polled.batches) / 1e9
         del counters
         if stop.wait(pause):
             return
@@ -179,8 +178,8 @@ def _reopen_after_fork() -> None:
         if region._catalog is not None:
             region._catalog._after_fork()
         counters = getattr(region._threads, "counters", None)
-        for result, _, _ in counters.entered if counters else ():
-            result._finish = _forked
+        for block in counters.entered if counters else ():
+            block.abandon_in_child()
         region._threads = threading.local()
 
 

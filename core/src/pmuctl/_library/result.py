@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import attrs
 
 from pmuctl._api.errors import NotCountedError, UnknownRowError
 from pmuctl._api.readings import Missing
 from pmuctl._formats import numbers
-from pmuctl._formats.style import reason_of
 from pmuctl._formats.text import table
 from pmuctl._measure.rows import Row
-from pmuctl._measure.scaling import scaler
-from pmuctl._measure.tick import CAUGHT_UP, Tick
-from pmuctl._metrics.sheet import Sheet
+from pmuctl._results.figure import Figure, State
+from pmuctl._results.table import Table
+from pmuctl._results.view import View
 
 
 @attrs.frozen(kw_only=True)
@@ -40,7 +39,7 @@ class Count:
     unsupported: bool
     #: Whether a part of the time is left out of `value`.
     partial: bool
-    #: The seconds that a counter's change covers: after a gap, more than the interval.
+    #: The time between the readings that it rests on. Divide by this for a rate.
     seconds: float
     #: The share of the time for which it was on the hardware. Below 1, `value` is an estimate.
     share: float = 1.0
@@ -52,6 +51,10 @@ class Count:
     flags: tuple[str, ...] = ()
     #: What a metric rests on, where that varies.
     source: str | None = None
+    #: `whole`, `narrowed` (it counts less than was asked for), `partial` or `missing`.
+    state: str = "whole"
+    #: How far a metric may be off, in `unit`, where that is more than 5% of it.
+    uncertainty: float | None = None
 
     def require(self) -> float:
         """The value. Raises `NotCountedError` if it is missing or partial."""
@@ -60,46 +63,51 @@ class Count:
         return self.value
 
 
+class _Values(NamedTuple):
+    table: Table
+    #: By row of the table.
+    counts: Mapping[int, Count]
+    seconds: float
+    time: float
+
+
 class Result(Mapping[str, Count]):
     """Rows by name. Any name that means exactly one row finds it; `all` gives every device's."""
 
-    __slots__ = ("_counts", "_finish", "_sheet", "_tick")
+    __slots__ = ("_finish", "_known")
 
-    def __init__(self, sheet: Sheet, finish: Callable[[], Tick]) -> None:
-        self._sheet = sheet
+    def __init__(self, finish: Callable[[], View]) -> None:
         self._finish = finish
-        self._tick: Tick | None = None
-        self._counts: list[tuple[Row, Count]] | None = None
+        self._known: _Values | None = None
 
-    def _finished(self) -> Tick:
-        if self._tick is None:
-            self._tick = self._finish()
-        return self._tick
+    def _values(self) -> _Values:
+        if self._known is None:
+            view = self._finish()
+            figures = ((number, view.figure(number)) for number in view.table.shown)
+            counts = {number: _count(view, number, each) for number, each in figures if each}
+            self._known = _Values(view.table, counts, view.duration_ns / 1e9, view.time_ns / 1e9)
+        return self._known
 
-    def _rows(self) -> list[tuple[Row, Count]]:
-        if self._counts is None:
-            self._counts = list(_counts(self._sheet, self._finished()))
-        return self._counts
+    def __reduce__(self) -> tuple[Any, ...]:
+        known = self._values()
+        rows = [row._replace(labels=dict(row.labels)) for row in known.table.rows]
+        return _unpickled, (rows, *known[1:])
 
     @property
     def seconds(self) -> float:
         """The length of the region or the interval."""
-        return self._finished().duration_ns / 1e9
+        return self._values().seconds
 
     @property
     def time(self) -> float:
         """When it ended, in seconds from the start of counting."""
-        return self._finished().time_ns / 1e9
+        return self._values().time
 
     def all(self, name: str | None = None) -> list[Count]:
         """The rows that `name` means, such as one for each drive; without it, every row."""
-        rows = self._rows()
-        if name is None:
-            return [count for _, count in rows]
-        exact = [count for row, count in rows if name == row.name or name in row.keys]
-        return exact or [
-            count for row, count in rows if name.lower() in map(str.lower, row.aliases)
-        ]
+        known = self._values()
+        numbers = known.counts if name is None else known.table.find(name)
+        return [known.counts[number] for number in numbers if number in known.counts]
 
     def __getitem__(self, name: str) -> Count:
         found = {count.name: count for count in reversed(self.all(str(name)))}
@@ -143,51 +151,34 @@ def _cells(count: Count) -> list[str]:
     return [value, count.unit, count.name, f"# {remarks}" if remarks else ""]
 
 
-def _counts(sheet: Sheet, tick: Tick) -> Iterator[tuple[Row, Count]]:
-    for number, row in enumerate(sheet.rows):
-        raw = tick.raws[number]
-        if row.hidden or raw is None:
-            continue
-        scaled = scaler(row.scale, row.offset)
-        lifetime = tick.lifetimes[number] if tick.lifetimes and row.kind == "counter" else None
-        enabled, running = tick.enabled[number], tick.running[number]
-        own_time = enabled and not row.per_cpu and (row.every or number in tick.partial)
-        whole = raw if isinstance(raw, int) else None
-        yield (
-            row,
-            Count(
-                **_shared(row, raw, tick.partial.get(number)),
-                value=None if isinstance(raw, Missing) else scaled(raw),
-                raw=whole,
-                seconds=(enabled if own_time else tick.duration_ns) / 1e9,
-                share=min(running / enabled, 1.0) if enabled else 1.0,
-                lifetime=scaled(lifetime) if isinstance(lifetime, int) else None,
-                time_ns=None if whole is None else (tick.read_times or {}).get(number),
-                flags=tuple(numbers.set_bits(whole or 0, row.bit_names)),
-            ),
-        )
-    for figure, (value, partial, _) in zip(sheet.figures, sheet.outcomes(tick), strict=True):
-        if value is not None:
-            yield (
-                figure.row,
-                Count(
-                    **_shared(figure.row, value, partial),
-                    value=None if isinstance(value, Missing) else value,
-                    seconds=tick.duration_ns / 1e9,
-                    source=figure.formula.source,
-                ),
-            )
+def _count(view: View, number: int, figure: Figure) -> Count:
+    row, raw = figure.row, figure.raw if isinstance(figure.raw, int) else None
+    lifetime = view.lifetimes.figure(number) if view.lifetimes and row.kind == "counter" else None
+    read = view.reads.get(number) if view.reads and raw is not None else None
+    return Count(
+        name=f"{row.name} {row.cgroup}".rstrip(),
+        event=row.event,
+        pmu=row.pmu,
+        value=figure.value,
+        raw=raw,
+        unit=row.unit,
+        kind=row.kind,
+        labels=dict(row.labels),
+        reason=figure.reason,
+        unsupported=figure.missing is not None and figure.missing.unsupported,
+        partial=figure.state is State.PARTIAL,
+        seconds=figure.seconds,
+        share=min(figure.running / figure.enabled, 1.0) if figure.enabled else 1.0,
+        lifetime=lifetime.value if lifetime else None,
+        time_ns=read[0] if read else None,
+        flags=tuple(numbers.set_bits(raw or 0, row.bit_names)),
+        source=row.source,
+        state=(State.MISSING if figure.value is None else figure.state).value,
+        uncertainty=figure.uncertainty,
+    )
 
 
-def _shared(row: Row, value: object, partial: Missing | None) -> dict[str, Any]:
-    return {
-        "name": f"{row.name} {row.cgroup}".rstrip(),
-        "event": row.event,
-        "pmu": row.pmu,
-        "unit": row.unit,
-        "kind": row.kind,
-        "labels": dict(row.labels),
-        "reason": reason_of(value, partial, row),
-        "unsupported": isinstance(value, Missing) and value.unsupported,
-        "partial": partial not in (None, CAUGHT_UP),
-    }
+def _unpickled(rows: Sequence[Row], *values: Any) -> Result:
+    result = Result.__new__(Result)
+    result._known = _Values(Table(rows), *values)
+    return result

@@ -6,18 +6,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
-import attrs
-
 from pmuctl._api.errors import NotCountedError, PmuctlError
 from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.target import Target
 from pmuctl._library.opening import open_meter
 from pmuctl._library.result import Result
 from pmuctl._measure.command import Command
-from pmuctl._measure.tasks import check_target
+from pmuctl._measure.ending import Ending
+from pmuctl._measure.tasks import complete_target
 from pmuctl._measure.tick import Tick
-from pmuctl._measure.timeline import Ending, Timeline
+from pmuctl._measure.timeline import Timeline
 from pmuctl._resolve.catalog import Catalog
+from pmuctl._results.view import View
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -43,9 +43,9 @@ class Session:
     ) -> None:
         with ExitStack() as cleanup:
             catalog = catalog or cleanup.enter_context(Catalog())
-            target = _complete(catalog, target or Target(), command)
+            target = complete_target(catalog.host, target or Target(), command)
             self._ending = cleanup.enter_context(closing(Ending(target, command)))
-            self._meter, self._sheet = open_meter(catalog, target, events, metrics, cleanup)
+            self._meter, self._table = open_meter(catalog, target, events, metrics, cleanup)
             self._meter.start()
             self._cleanup: ExitStack | None = cleanup.pop_all()
 
@@ -67,7 +67,7 @@ class Session:
         comes late counts at the next read.
         """
         self._check_open()
-        tick = self._meter.tick() if timeout is None else self._meter.tick(0, wait=timeout)
+        tick = self._meter.last_tick() if timeout is None else self._meter.tick(0, timeout)
         return self._result(tick)
 
     def total(self) -> Result:
@@ -85,7 +85,7 @@ class Session:
             timeline.after(seconds, timeline.stop)
         for _ in timeline.ticks():
             pass
-        return self._ending.has_come(())
+        return self._ending.has_come()
 
     def intervals(self, seconds: float = 1.0, count: int | None = None) -> Iterator[Result]:
         """A result every so many seconds, `count` times; if the target ends, a shorter last one."""
@@ -101,21 +101,13 @@ class Session:
             yield self.read()
 
     def _result(self, tick: Tick) -> Result:
-        tick.lifetimes, tick.read_times = self._meter.present(), self._meter.read_times()
-        return Result(self._sheet, lambda: tick)
+        lifetimes = View(self._table, self._meter.present())
+        view = View(self._table, tick, lifetimes=lifetimes, reads=self._meter.reads())
+        return Result(lambda: view)
 
     def _check_open(self) -> None:
         if self._cleanup is None:
             raise NotCountedError("the session is closed")
-
-
-def _complete(catalog: Catalog, target: Target, command: Command | None) -> Target:
-    check_target(catalog.host, target)
-    if target.processes or target.threads:
-        return target
-    if command is None or target.cpus:
-        return attrs.evolve(target, cpus=target.cpus or catalog.host.online_cpus(), command=command)
-    return attrs.evolve(target, processes=(command.pid,), command=command, start_on_exec=True)
 
 
 def intervals(

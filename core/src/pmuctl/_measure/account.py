@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from operator import index as as_integer
 from operator import sub
 from typing import Any
 
 from pmuctl._api.events import Event
 from pmuctl._api.readings import Missing
-from pmuctl._measure.batch import Opening, Snapshot
+from pmuctl._measure.batch import Batch, Opening, Snapshot
 from pmuctl._measure.tick import (
     CAUGHT_UP,
+    IDLE,
+    LATE,
     NO_BASELINE,
     RESET,
     STARVED,
@@ -29,94 +31,117 @@ _LATE_START = Missing("its first reading came after the start")
 _Group = tuple[Sequence[Any], int, int]
 
 
-class Ledger:
-    """Turns a batch's snapshots into additions to the rows. `blame` words a breach of contract.
+class Account:
+    """Turns a batch's snapshots into additions to its `rows`.
 
-    `_post_one` states the rules. While a batch is all gauges or all counters and nothing is amiss,
-    which is nearly always, `_post_steady` has the same effect a whole group at a time.
+    `_add_one` states the rules. While a batch is all gauges or all plain counters and nothing is
+    amiss, which is nearly always, `_add_groups` has the same effect a whole group at a time.
     """
 
-    def __init__(
-        self,
-        events: Sequence[Event],
-        rows: Sequence[int],
-        blame: Callable[[str], Missing],
-        *,
-        scale: bool = True,
-    ) -> None:
-        self._events = events
+    def __init__(self, batch: Batch, rows: Sequence[int], *, scale: bool) -> None:
         self.rows = rows
-        self._blame = blame
+        self._batch = batch
+        self._events = events = batch.events
         self._scale = scale
         self._gauges = {at for at, event in enumerate(events) if event.kind == "gauge"}
         self._uniform = len(self._gauges) == len(events) or not (
-            self._gauges or any(event.wraps_at for event in events)
+            self._gauges or any(event.wraps_at or event.max_rate for event in events)
         )
         self._opening: Opening | None = None
-        #: Each event's last good reading, with its enabled and running times.
-        self._last: list[tuple[int, int, int] | None] = [None] * len(events)
+        #: Each event's last good reading, its enabled and running times, and when it was taken.
+        self._last: list[tuple[int, int, int, int] | None] = [None] * len(events)
         #: What each counter has lost to wrapping.
         self._wrapped: dict[int, int] = {}
-        #: While all is steady: the last snapshot, which is newer than `_last`, and its rows.
-        self._steady: list[_Group] = []
-        self._steady_rows: list[Rows] = []
-        #: Whether the gauges were read in this interval.
-        self._levels_are_new = False
-        self._levels_at = self.read_at = 0
+        #: On the fast path: the last snapshot, which is newer than `_last`, and its groups' rows.
+        self._fast: list[_Group] = []
+        self._fast_rows: list[Rows] = []
+        self._awaits_baseline = self._was_read = self._is_late = False
+        self._gauges_at = 0
+        #: The middle of the latest read that gave a snapshot, and how long that read took.
+        self.read_at = self.read_ns = 0
+        self._opening_read_ns = 0
+        #: How long the latest read was waited for, whatever came of it.
+        self.waited_ns = 0
+        #: This interval's window: what the fast path has added for all, and the rest by event.
+        self.window_ns = 0
+        self.more_ns: dict[int, int] = {}
         #: The events whose latest reading failed.
         self.failing: dict[int, Missing] = {}
         #: Those that were failing when an interval ended.
         self._behind: dict[int, Missing] = {}
 
     def restart(self, now_ns: int) -> None:
-        """Forgets every baseline, as counting is switched on."""
-        self._last, self._steady = [None] * len(self._events), []
-        self._levels_are_new = False
+        """Forgets every baseline. Unless one is added, the first snapshot serves as it."""
+        self._last, self._fast = [None] * len(self._events), []
+        self._awaits_baseline, self._was_read, self._is_late = True, False, False
         self._behind.clear()
-        self._levels_at = now_ns
+        self._gauges_at = now_ns
 
-    def fail(self, why: Missing) -> None:
-        """Notes that the batch gave no snapshot. Events that never opened keep their own reason."""
-        self._unfold()
+    def add_baseline(self, snapshot: Snapshot) -> None:
+        self.add_snapshot(snapshot, None)
+        self._awaits_baseline, self._opening_read_ns = False, self.read_ns
+        self._behind.update(self.failing)
+
+    def add_snapshot(self, snapshot: Snapshot, sums: Sums | None) -> None:
+        """Adds the changes since the last snapshot to `sums`."""
+        _, started, ended, opening, readings = snapshot
+        self.waited_ns = ended - started
+        if opening is None or isinstance(readings, Missing):
+            self._fail(readings)
+            return
+        if opening is not self._opening:
+            # A new handle's counters owe nothing to the old one's.
+            self._opening, self._last, self._fast = opening, [None] * len(self._events), []
+            self._wrapped.clear()
+        # The source may have been sampled at any moment of the read.
+        now = (started + ended) // 2
+        try:
+            groups = _split(readings, len(opening.positions), now)
+        except Exception as error:
+            self._fail(self._batch.blame(str(error)))
+            return
+        self._was_read, self._is_late = sums is not None, False
+        if self._fast and sums is not None and self._add_groups(groups, sums):
+            self.window_ns += now - self.read_at
+            self.read_at, self.read_ns = now, ended - started
+            return
+        self._leave_fast_path()
+        self.read_at, self.read_ns = now, ended - started
+        self.failing = dict(opening.failed)
+        indexes = _indexes(opening, groups)
+        for (values, enabled, running), own in zip(groups, indexes, strict=True):
+            for at, value in zip(own, values, strict=True):
+                self._add_one(at, value, enabled, running, sums)
+        if self._awaits_baseline:
+            self._awaits_baseline, self._opening_read_ns = False, self.read_ns
+        if self._uniform and self.failing == opening.failed and all(map(_is_sound, groups)):
+            self._fast = groups
+            self._fast_rows = [as_slice([self.rows[at] for at in own]) for own in indexes]
+
+    def note_late(self, snapshot: Snapshot) -> None:
+        """The read is not back in time. What an earlier one gave since the last tick stands."""
+        if self._was_read:
+            self._is_late = True
+        else:
+            self.add_snapshot(snapshot, None)
+
+    def move_to(self, rows: Sequence[int]) -> None:
+        self._leave_fast_path()
+        self.rows = rows
+
+    def _fail(self, why: Missing) -> None:
+        """The batch gave no snapshot. Events that never opened keep their own reason."""
+        self._leave_fast_path()
         self.failing = dict.fromkeys(range(len(self._events)), why)
         if self._opening is not None:
             self.failing.update(self._opening.failed)
 
-    def post(self, snapshot: Snapshot, sums: Sums | None) -> None:
-        """Adds the changes since the last snapshot to `sums`; with None, only takes baselines."""
-        now, opening, readings = snapshot
-        if opening is None or isinstance(readings, Missing):
-            self.fail(readings)
-            return
-        if opening is not self._opening:
-            # A new handle's counters owe nothing to the old one's.
-            self._opening, self._last, self._steady = opening, [None] * len(self._events), []
-            self._wrapped.clear()
-        try:
-            groups = _split(readings, len(opening.positions), now)
-        except (TypeError, ValueError) as error:
-            self.fail(self._blame(str(error)))
-            return
-        self.read_at, self._levels_are_new = now, bool(self._gauges)
-        if self._steady and sums is not None and self._post_steady(groups, sums):
-            return
-
-        self._unfold()
-        self.failing = dict(opening.failed)
-        places = _places(opening, groups)
-        for (values, enabled, running), positions in zip(groups, places, strict=True):
-            for at, value in zip(positions, values, strict=True):
-                self._post_one(at, value, enabled, running, sums)
-        if self._uniform and self.failing == opening.failed and all(map(_is_sound, groups)):
-            self._steady = groups
-            self._steady_rows = [as_slice([self.rows[at] for at in each]) for each in places]
-
-    def _post_steady(self, groups: list[_Group], sums: Sums) -> bool:
-        """Posts all of the snapshot, or else nothing."""
-        if len(groups) != len(self._steady):
+    def _add_groups(self, groups: list[_Group], sums: Sums) -> bool:
+        """Adds all of the snapshot, or else nothing."""
+        if len(groups) != len(self._fast):
             return False
         additions = []
-        for group, last, rows in zip(groups, self._steady, self._steady_rows, strict=False):
+        for group, last, rows in zip(groups, self._fast, self._fast_rows, strict=False):
             if len(group[0]) != len(last[0]) or (self._gauges and not _is_sound(group)):
                 return False
             if not self._gauges:
@@ -126,54 +151,63 @@ class Ledger:
                 additions.append((rows, changes, time))
         for addition in additions:
             sums.add(*addition)
-        self._steady = groups
+        self._fast = groups
         return True
 
-    def _unfold(self) -> None:
-        """Leaves the steady state."""
-        if self._steady:
+    def _leave_fast_path(self) -> None:
+        if self._fast:
             assert self._opening is not None
-            readings = ((value, each[1], each[2]) for each in self._steady for value in each[0])
+            readings = (
+                (value, enabled, running, self.read_at)
+                for values, enabled, running in self._fast
+                for value in values
+            )
             for at, reading in zip(self._opening.positions, readings, strict=True):
                 self._last[at] = reading
-            self._steady = []
+            self._fast = []
 
-    def _post_one(self, at: int, value: Any, enabled: int, running: int, sums: Sums | None) -> None:
+    def _add_one(self, at: int, value: Any, enabled: int, running: int, sums: Sums | None) -> None:
         if type(value) is not int or not -_TOO_LARGE < value < _TOO_LARGE:
             value = self._vet(value)
             if isinstance(value, Missing):
                 self.failing[at] = value
                 return
-        last, self._last[at] = self._last[at], (value, enabled, running)
+        last, self._last[at] = self._last[at], (value, enabled, running, self.read_at)
         if sums is None or at in self._gauges:
             return
-        row = self.rows[at]
+        row, behind = self.rows[at], self._behind.pop(at, None)
         if last is None:
-            why = self._behind.pop(at, None)
-            sums.lost[row] = (
-                Missing(f"{NO_BASELINE}: {why.reason}", why.remedy) if why else _LATE_START
-            )
+            if behind:
+                sums.lost[row] = Missing(f"{NO_BASELINE}: {behind.reason}", behind.remedy)
+            elif not self._awaits_baseline:
+                sums.lost[row] = _LATE_START
             return
-        if self._behind.pop(at, None):
-            sums.stretched[row] = CAUGHT_UP
+        if behind:
+            sums.shifted[row] = CAUGHT_UP
         timed = enabled != self.read_at  # by its source, not by our clock
         change, enabled, running = value - last[0], enabled - last[1], running - last[2]
-        event = self._events[at]
+        event, window = self._events[at], self.read_at - last[3]
         if event.wraps_at:
-            if -event.wraps_at <= change < 0:
-                change += event.wraps_at
+            unwrapped = change + event.wraps_at
+            if change < 0 <= unwrapped and self._could_gain(event, unwrapped, window):
+                change = unwrapped
                 self._wrapped[at] = self._wrapped.get(at, 0) + event.wraps_at
             if event.max_gap and enabled > event.max_gap * 1e9:
                 sums.lost[row] = UNSAFE_GAP
         if change < 0 or enabled < 0 or running < 0:
             sums.lost[row] = RESET
             return
-        if timed and not running and not change:
+        if event.max_rate and not self._could_gain(event, change, window):
+            limit = f"{event.max_rate:g} {event.unit}".strip()
+            sums.lost[row] = Missing(f"it rose by more than the {limit} a second that is possible")
+            return
+        if timed and enabled and not running and not change:
             sums.enabled[row] += enabled
-            if enabled:
-                sums.lost[row] = STARVED
-            else:
-                sums.idle.add(row)
+            sums.lost[row] = STARVED
+            return
+        self.more_ns[at] = self.more_ns.get(at, 0) + window
+        if timed and not running and not change:
+            sums.idle[row] = IDLE
             return
         if 0 < running < enabled and self._scale:
             change = (change * enabled + running // 2) // running
@@ -181,36 +215,62 @@ class Ledger:
         sums.enabled[row] += enabled or 1
         sums.running[row] += running or 1
 
+    def _could_gain(self, event: Event, change: int, window_ns: int) -> bool:
+        seconds = (window_ns + self.read_ns + self._opening_read_ns) / 1e9 + (event.refresh or 0)
+        if window_ns and event.max_rate:
+            return (change - (event.step or 1)) * abs(event.scale) <= event.max_rate * seconds
+        if window_ns and event.max_gap and event.wraps_at:
+            # A counter takes at least its safe gap to go round, but may move in bursts.
+            return change <= event.wraps_at * (seconds + min(event.max_gap / 4, 1)) / event.max_gap
+        return True
+
     def _vet(self, value: Any) -> int | Missing:
         if isinstance(value, Missing):
             return value
         try:
             number = as_integer(value)
-        except TypeError:
-            return self._blame(f"it gave a {type(value).__name__}, not an integer or Missing")
-        return number if abs(number) < _TOO_LARGE else self._blame("it gave over 256 bits")
+        except Exception:
+            return self._batch.blame(f"it gave a {type(value).__name__}, not an integer or Missing")
+        return number if abs(number) < _TOO_LARGE else self._batch.blame("it gave over 256 bits")
 
-    def settle(self, sums: Sums) -> None:
-        """Ends an interval: adds the gauges, and the reasons for what has no reading."""
-        if self._levels_are_new:
-            span = max(self.read_at - self._levels_at, 1)
-            self._levels_at, self._levels_are_new = self.read_at, False
-            for group, rows in zip(self._steady, self._steady_rows, strict=False):
+    def settle(self, sums: Sums, *, for_good: bool = False) -> None:
+        """Adds the gauges, and the reasons for what has no reading.
+
+        With `for_good`, counting stops here, so no later reading makes up for those.
+        """
+        if self._was_read and self._gauges:
+            span, self._gauges_at = max(self.read_at - self._gauges_at, 1), self.read_at
+            for group, rows in zip(self._fast, self._fast_rows, strict=False):
                 sums.add(rows, group[0], span)
-            for at in () if self._steady else self._gauges:
+            for at in () if self._fast else self._gauges:
                 if at not in self.failing and (last := self._last[at]):
                     sums.add((self.rows[at],), last[:1], span)
+        if self._is_late:
+            self._leave_fast_path()
+            sums.shifted.update(dict.fromkeys(self.rows, LATE))
+            self._behind.update(dict.fromkeys(range(len(self.rows)), LATE))
+        self._was_read = self._is_late = False
         if self.failing:
-            self.note_behind()
+            self._behind.update(self.failing)
             for at, why in self.failing.items():
                 sums.missing[self.rows[at]] = why
+                if for_good and at not in self._gauges:
+                    sums.lost[self.rows[at]] = why
 
-    def note_behind(self) -> None:
-        self._behind.update(self.failing)
+    def take_window(self) -> tuple[int, int]:
+        """The fast path's window and the reads' slack. The next interval begins."""
+        window, self.window_ns = self.window_ns, 0
+        slack = (self._opening_read_ns + self.read_ns) // 2
+        if not self.failing or self.read_ns > self._opening_read_ns:
+            self._opening_read_ns = self.read_ns
+        return window, slack
 
     def present(self) -> list[int | Missing | None]:
         """Each event's latest reading, as if it had never wrapped while it was watched."""
-        self._unfold()
+        if self._fast and not self.failing and self._opening is not None:
+            values = (value for group in self._fast for value in group[0])
+            return [value for _, value in sorted(zip(self._opening.positions, values, strict=True))]
+        self._leave_fast_path()
         return [
             self.failing.get(at) or (last and last[0] + self._wrapped.get(at, 0))
             for at, last in enumerate(self._last)
@@ -233,8 +293,8 @@ def _rises(values: Sequence[Any], last: Sequence[int]) -> list[int] | None:
     return changes if type(total) is int and total < _TOO_LARGE and min(changes) >= 0 else None
 
 
-def _places(opening: Opening, groups: list[_Group]) -> list[list[int]]:
-    """For each group, its events' places in the batch."""
+def _indexes(opening: Opening, groups: list[_Group]) -> list[list[int]]:
+    """For each group, its events' indexes in the batch."""
     positions = iter(opening.positions)
     return [[next(positions) for _ in group[0]] for group in groups]
 

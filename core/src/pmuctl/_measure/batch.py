@@ -8,14 +8,16 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from pmuctl._api.errors import DeviceLost, PluginError, PmuctlError
+from pmuctl._api.errors import BadReadingError, DeviceLost, PluginError, PmuctlError
 from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.pmu import Pmu, Scope
 from pmuctl._api.readings import DirectReader, Missing, Narrowed, Opened
 from pmuctl._api.root import run_as_root
 from pmuctl._api.target import Target
-from pmuctl._plugins.plugin import FAULTS
+from pmuctl._plugins import watchdog
+from pmuctl._plugins.watchdog import Overdue
 from pmuctl._resolve.catalog import Catalog
+from pmuctl._resolve.events import counted
 
 _GONE = (errno.ENODEV, errno.ENXIO, errno.ENOENT)
 
@@ -26,14 +28,23 @@ class Opening:
     __slots__ = ("failed", "narrowed", "positions")
 
     def __init__(self) -> None:
-        #: For each value that `read` gives, its event's place in the batch.
+        #: For each value that `read` gives, its event's index in the batch.
         self.positions: list[int] = []
         self.failed: dict[int, Missing] = {}
         self.narrowed: dict[int, Narrowed] = {}
 
 
-#: When it was taken, under which opening, and what `read` gave or why it failed.
-Snapshot = tuple[int, Opening | None, Any]
+#: Its batch, when the read began and ended, under which opening, and what it gave or why it failed.
+Snapshot = tuple["Batch", int, int, Opening | None, Any]
+
+
+class _Cleanup(ExitStack):
+    """Thousands of events take long to open and to close. Each is progress, and no hang."""
+
+    def callback(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        watchdog.note_progress()
+        super().callback(watchdog.note_progress)
+        return super().callback(function, *arguments, **keywords)
 
 
 class Batch:
@@ -43,29 +54,50 @@ class Batch:
         self, catalog: Catalog, events: list[ResolvedEvent], indexes: list[int], target: Target
     ) -> None:
         self.events = events
-        #: Each event's place among all of the session's.
+        #: Each event's index among all of the meter's.
         self.indexes = indexes
         self.target = target
-        self.pmu = events[0].pmu
+        self.pmu = pmu = events[0].pmu
+        self.device = catalog._registry.key(pmu)
+        self.queue = catalog._registry.queue(pmu)
         self.may_block = any(event.pmu.may_block for event in events)
-        self.lane = catalog._registry.lane(self.pmu)
-        self.inbox: deque[Snapshot] = deque()
+        self.is_device = pmu.scope is Scope.DEVICE
+        self.starts_at_exec = target.start_on_exec and pmu.scope is Scope.EACH
+        self.has_counters = any(event.kind == "counter" for event in events)
+        self.every_ns = int((events[0].every or 0) * 1e9)
+        gaps = [event.max_gap for event in events if event.max_gap]
+        # Half the safe gap leaves room for a late wake-up.
+        self.poll_ns = int(min(gaps) * 1e9 / 2) if gaps else 0
+        #: How many reads were asked for. Each snapshot in `inbox` has that of when it began.
+        self.asked = 0
+        self.inbox: deque[tuple[int, Snapshot]] = deque()
         self.opening: Opening | None = None
         self.direct: DirectReader | None = None
         #: Why the whole batch is not open.
         self.failure: Missing | None = None
         #: Whether to keep looking for the device.
         self.lost = False
-        self.thread_ended = False
+        self.was_tried = self.thread_ended = False
         self._catalog = catalog
         self._clock = catalog.host.clock
-        self._registry = catalog._registry
-        self._plugin = self._registry.plugins[self.pmu.plugin]
-        self._cleanup = ExitStack()
+        self._plugin = catalog._registry.plugins[pmu.plugin]
+        self._cleanup = _Cleanup()
         self._read: Callable[[], Any] | None = None
         self._returned: Pmu | None = None
 
+    def signature(self) -> object:
+        """Equal for batches that one handle serves. A PMU's name changes as others come."""
+        pmu, target = self.pmu, self.target
+        events = tuple((counted(event), event.every) for event in self.events)
+        return self.device, pmu.sysfs_path or pmu.name, target.cpu, target.thread, events
+
+    @property
+    def has_given_up(self) -> bool:
+        """Whether nothing is open, and it is not looking for its device either."""
+        return not (self.lost or (self.opening and self.opening.positions))
+
     def open(self) -> None:
+        self.was_tried = True
         self._open(self.pmu, self.events)
 
     def _open(self, pmu: Pmu, events: list[ResolvedEvent]) -> None:
@@ -73,24 +105,22 @@ class Batch:
         opening.failed = {at: event.missing for at, event in enumerate(events) if event.missing}
         asked = [at for at in range(len(events)) if at not in opening.failed]
         try:
-            answer = (
-                asked
-                and self._plugin.bind(
-                    "open",
-                    pmu=pmu,
-                    events=tuple(events[at] for at in asked),
-                    target=self.target,
-                    cleanup=self._cleanup,
-                )()
+            hook = self._plugin.bind(
+                "open",
+                pmu=pmu,
+                events=tuple(events[at] for at in asked),
+                target=self.target,
+                cleanup=self._cleanup,
             )
+            answer = watchdog.call(hook) if asked else None
             if isinstance(answer, Missing):
                 self._give_up(answer, lost=self.lost)
                 return
             opened = answer if isinstance(answer, Opened) else Opened(answer)
             _sort_outcomes(opened, asked, opening)
-        except FAULTS as cause:
+        except BaseException as cause:
             self.thread_ended = isinstance(cause, ProcessLookupError) and pmu.scope.per_cpu
-            self._give_up(self.explain(cause, "in open"), lost=self.lost or _means_lost(cause))
+            self._give_up(self._explain(cause, "in open"), lost=self.lost or _means_lost(cause))
             return
         opened_events = tuple(events[at] for at in opening.positions)
         self._read = (
@@ -104,23 +134,31 @@ class Batch:
             return
         self.direct, self.failure, self.lost, self.opening = opened.direct, None, False, opening
 
-    def read(self) -> None:
-        """Puts one snapshot in the inbox."""
-        if self.lost:
-            self._reopen()
-        opening = self.opening
+    def read_into_inbox(self) -> None:
+        asked = self.asked
+        self.inbox.append((asked, self.read()))
+
+    def read(self) -> Snapshot:
         if self._read is None:
-            self.inbox.append((self._clock(), opening, self.failure or ()))
-            return
+            if not self.was_tried:  # its device was busy then
+                self.open()
+            elif self.lost:
+                self._reopen()
+        opening, started = self.opening, self._clock()
+        if self._read is None:
+            return self, started, started, opening, self.failure or ()
         try:
-            values = self._read()
-            if not isinstance(values, Missing):
-                values = list(values)  # also a list, which the plugin may use again
-        except FAULTS as cause:
-            values = self.explain(cause, "in read")
-            if _means_lost(cause):
-                self._give_up(values, lost=True)
-        self.inbox.append((self._clock(), opening, values))
+            values = watchdog.call(self._values)
+        except BaseException as cause:
+            values = self._explain(cause, "in read")
+            if _means_lost(cause) or isinstance(cause, Overdue):
+                self._give_up(values, lost=_means_lost(cause))
+        return self, started, self._clock(), opening, values
+
+    def _values(self) -> Any:
+        values = self._read()  # type: ignore[misc]
+        # Also a list is copied, as the plugin may use it again.
+        return values if isinstance(values, Missing) else list(values)
 
     def _reopen(self) -> None:
         if self.pmu.scope is not Scope.DEVICE:
@@ -129,9 +167,9 @@ class Batch:
             self.failure = self.failure and why
             return
         try:
-            self._returned = pmu = self._registry.find_again(self.pmu, self.lane)
+            self._returned = pmu = self._catalog._registry.find_again(self.pmu)
         except PluginError as fault:
-            self.failure = self.explain(fault, "")
+            self.failure = self._explain(fault, "")
             return
         if pmu is not None:
             self._open(pmu, [self._catalog._move(event, pmu) for event in self.events])
@@ -140,27 +178,32 @@ class Batch:
         self.close()
         self.failure, self.lost = why, lost
 
-    def explain(self, cause: BaseException | str, doing: str) -> Missing:
+    def _explain(self, cause: BaseException, doing: str) -> Missing:
         """The reason to show for a failure. One that is the plugin's own fault names it."""
         if isinstance(cause, OSError) and cause.errno is not None:
             about = f"{cause.filename}: " if cause.filename else ""
             remedy = run_as_root() if isinstance(cause, PermissionError) else None
             return Missing(f"{self.pmu.name}: {about}{cause.strerror}", remedy)
-        if isinstance(cause, PmuctlError) and not isinstance(cause, PluginError):
+        if isinstance(cause, PluginError):
+            self._catalog._report(cause)
+        if isinstance(cause, PmuctlError):
             return Missing(cause.reason, cause.remedy)
-        fault = cause if isinstance(cause, PluginError) else self._plugin.fault(doing, cause)
-        self._registry.report(fault)
-        return Missing(fault.reason, fault.remedy)
+        return self._catalog._blame(self.pmu.plugin, doing, cause)
+
+    def blame(self, breach: str) -> Missing:
+        """Reports that `read` gave what the contract forbids, and returns that as a reason."""
+        error = BadReadingError(self._plugin.fault("in read", breach).reason)
+        self._catalog._report(error)
+        return Missing(error.reason)
 
     def close(self) -> None:
         self._read = self.opening = self.direct = None
         try:
-            self._cleanup.close()
-        except FAULTS as cause:
-            self._registry.report(self._plugin.fault("in clean-up", cause))
+            watchdog.call(self._cleanup.close)
+        except BaseException as cause:
+            self._catalog._blame(self.pmu.plugin, "in clean-up", cause)
         if self._returned is not None:
-            self._catalog._lookup.forget(self._returned)
-            self._registry.forget(self._returned)
+            self._catalog._forget_returned(self._returned)
             self._returned = None
 
 

@@ -1,24 +1,23 @@
-"""The command to measure: forked first, held while counters open, and then let go to exec."""
+"""The command to measure: made first, held while counters open, and then let go to exec."""
 
 from __future__ import annotations
 
 import contextlib
 import errno
 import os
+import resource
 import signal
-import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NoReturn
 
 from pmuctl._api.errors import CommandError
+from pmuctl._measure import launcher
+from pmuctl._measure.launcher import REPORT, Launch, Settings
 
 if TYPE_CHECKING:
     from resource import struct_rusage
 
     from typing_extensions import Self
-
-_READY = struct.Struct("dd")  # the child's user and system seconds before exec
-_FAILED = struct.Struct("i")  # its errno
 
 
 def original_environment() -> dict[bytes, bytes]:
@@ -48,9 +47,8 @@ class Command:
         *,
         environment: Mapping[bytes, bytes] | None = None,
         prepare: Callable[[], None] | None = None,
+        _settings: Settings = Settings(),  # noqa: B008 - a tuple
     ) -> None:
-        import resource
-
         if isinstance(argv, str):
             raise CommandError("a command is a list of words, not a string", "use shlex.split")
         self.argv = tuple(map(os.fsdecode, argv))
@@ -58,57 +56,44 @@ class Command:
         self.status: int | None = None
         #: Once it has ended: what it and its waited-for children used since exec.
         self.usage: struct_rusage | None = None
-        self._resource = resource
+        self._detached = False
+        self._before_exec = 0.0, 0.0
+        if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
+            raise CommandError(
+                "SIGCHLD is ignored, so the kernel would discard the command's status and times",
+                "set it to SIG_DFL first",
+            )
         environment = dict(os.environb if environment is None else environment)
         programs = _find_programs(self.argv[0] if self.argv else "", environment)
-
-        held, self._release = os.pipe()
-        self._reports, report = os.pipe()
-        self._descriptors = [self._release, self._reports]
+        arguments = [os.fsencode(argument) for argument in self.argv]
+        self._descriptors: list[int] = []
         try:
-            self.pid = os.fork()
-            if self.pid == 0:
-                self._child(programs, environment, prepare, held, report)
-        except OSError as error:
+            self._hold(Launch(programs, arguments, environment, _settings, prepare))
+        except (OSError, ValueError) as error:
             self._close_descriptors()
-            raise CommandError(f"cannot start a process: {error.strerror}") from None
-        finally:
-            os.close(held)
-            os.close(report)
-        ready = os.read(self._reports, _READY.size)
-        self._before_exec = _READY.unpack(ready) if len(ready) == _READY.size else (0.0, 0.0)
-        if len(ready) != _READY.size:
-            self._fail(ready)
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise CommandError(f"cannot start a process: {cause}") from None
 
-    def _child(
-        self,
-        programs: list[bytes],
-        environment: dict[bytes, bytes],
-        prepare: Callable[[], None] | None,
-        held: int,
-        report: int,
-    ) -> NoReturn:
-        failure = errno.EINVAL
-        try:
-            self._close_descriptors()
-            for number in (signal.SIGPIPE, signal.SIGXFSZ):
-                _set_default(number)
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                if callable(signal.getsignal(number)):
-                    _set_default(number)
-            if prepare is not None:
-                prepare()
-            arguments = [os.fsencode(argument) for argument in self.argv]
-            os.write(report, _READY.pack(*self._resource.getrusage(self._resource.RUSAGE_SELF)[:2]))
-            if os.read(held, 1):  # nothing comes if the parent gives up or dies
-                failure = _exec_any(programs, arguments, environment)
-        except OSError as error:
-            failure = error.errno or failure
-        finally:
-            try:
-                os.write(report, _FAILED.pack(failure))
-            finally:
-                os._exit(126)
+    def _hold(self, launch: Launch) -> None:
+        with contextlib.ExitStack() as theirs:
+            held, self._release = os.pipe()
+            theirs.callback(os.close, held)
+            self._descriptors.append(self._release)
+            self._reports, report = os.pipe()
+            theirs.callback(os.close, report)
+            self._descriptors.append(self._reports)
+            self.pid = launcher.start(launch, held, report, self._descriptors)
+        ready = os.read(self._reports, REPORT.size)
+        if len(ready) != REPORT.size:
+            self._fail(errno.EINTR)
+        error, pid, *times = REPORT.unpack(ready)
+        self._before_exec = times[0] + times[1] / 1e6, times[2] + times[3] / 1e6
+        if pid != self.pid:  # the launcher has left a sibling in its place
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(self.pid, 0)
+            self.pid = pid
+        if error:
+            self._fail(error)
 
     def __enter__(self) -> Self:
         return self
@@ -120,13 +105,12 @@ class Command:
         """Lets the child exec, and returns once it has."""
         with contextlib.suppress(BrokenPipeError):  # killed while it was held; `wait` tells
             os.write(self._release, b"!")
-        if report := os.read(self._reports, _FAILED.size):
-            self._fail(report)
+        if report := os.read(self._reports, REPORT.size):
+            self._fail(REPORT.unpack(report)[0])
         self._close_descriptors()
 
-    def _fail(self, report: bytes) -> NoReturn:
+    def _fail(self, number: int) -> NoReturn:
         self.close()
-        number = _FAILED.unpack(report)[0] if len(report) == _FAILED.size else errno.EINTR
         cause = "its interpreter was not found" if number == errno.ENOENT else os.strerror(number)
         raise CommandError(
             f"cannot run '{self.argv[0]}': {cause}", status=127 if number == errno.ENOENT else 126
@@ -144,32 +128,41 @@ class Command:
 
     def _reap(self, flags: int) -> int | None:
         if self.status is None:
-            pid, status, usage = os.wait4(self.pid, flags)
+            try:
+                pid, status, usage = os.wait4(self.pid, flags)
+            except ChildProcessError:
+                self._detached = True  # its number may be another process's by now
+                reason = f"something else in this program has waited for '{self.argv[0]}'"
+                raise CommandError(reason, "leave its status to pmuctl") from None
             if pid:
                 times = (max(usage[i] - self._before_exec[i], 0.0) for i in (0, 1))
-                self.usage = self._resource.struct_rusage((*times, *usage[2:]))
+                self.usage = resource.struct_rusage((*times, *usage[2:]))
                 code = os.waitstatus_to_exitcode(status)
                 self.status = code if code >= 0 else 128 - code
         return self.status
 
     def send_signal(self, number: int) -> None:
-        if self.status is None:
-            with contextlib.suppress(PermissionError):  # it became another user, as sudo does
+        if self.status is None and not self._detached:
+            with contextlib.suppress(
+                PermissionError, ProcessLookupError
+            ):  # it became another user, as sudo does
                 os.kill(self.pid, number)
 
     def close(self) -> None:
         """Kills the child if it still runs, and reaps it."""
         self._close_descriptors()
         self.send_signal(signal.SIGKILL)
-        self.wait()
+        if not self._detached:
+            with contextlib.suppress(CommandError):
+                self.wait()
+
+    def detach(self) -> None:
+        """Leaves it to run on its own: it gets no more signals from here, nor from `close`."""
+        self._detached = True
 
     def _close_descriptors(self) -> None:
         while self._descriptors:
             os.close(self._descriptors.pop())
-
-
-def _set_default(number: int) -> None:
-    signal.signal(number, signal.SIG_DFL)
 
 
 def _find_programs(name: str, environment: Mapping[bytes, bytes]) -> list[bytes]:
@@ -184,21 +177,3 @@ def _find_programs(name: str, environment: Mapping[bytes, bytes]) -> list[bytes]
     if not found:
         raise CommandError(f"cannot run '{name}': command not found", status=127)
     return found
-
-
-def _exec_any(
-    programs: list[bytes], arguments: list[bytes], environment: dict[bytes, bytes]
-) -> int:
-    """Becomes the first program that runs, as execvp does; else returns the last errno."""
-    failure = errno.ENOENT
-    for program in programs:
-        try:
-            try:
-                os.execve(program, arguments, environment)
-            except OSError as error:
-                if error.errno != errno.ENOEXEC:
-                    raise
-                os.execve(b"/bin/sh", [b"sh", program, *arguments[1:]], environment)
-        except OSError as error:
-            failure = error.errno or failure
-    return failure

@@ -23,7 +23,7 @@ Site = tuple[int | None, int | None]
 def plan_batches(
     catalog: Catalog, events: Sequence[ResolvedEvent], target: Target
 ) -> tuple[list[Batch], dict[int, Missing]]:
-    """The batches, and the reason for each event (by its place) that is in none."""
+    """The batches, and the reason for each event (by its index) that is in none."""
     host = catalog.host
     on_threads = not target.cpus and any(event.pmu.scope is Scope.EACH for event in events)
     threads = tasks.threads_of(host, target) if on_threads else []

@@ -9,9 +9,11 @@ from typing import Literal, NamedTuple
 from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.host import Host
 from pmuctl._api.pmu import Scope
+from pmuctl._api.readings import Missing, Narrowed
 from pmuctl._api.target import Target
 from pmuctl._measure import tasks
 from pmuctl._measure.batch import Batch
+from pmuctl._perf import DURATION
 from pmuctl._resolve.events import given_name
 
 Aggregation = Literal["global", "cpu", "core", "die", "socket", "node", "thread"]
@@ -22,9 +24,13 @@ _BY_PLACE = ("core", "die", "socket", "node")
 _Place = tuple[tuple[int, ...], str]
 _EVERYWHERE: _Place = ((), "")
 
+NO_CGROUP = "not limited to the cgroup"
+_THREAD_GAUGE = Missing("a gauge cannot be summed over threads", "use --per-thread")
+_TARGET_ENDED = Missing("the target ended before counting began")
+
 
 class Row(NamedTuple):
-    """All that is needed to show a row's values or compute with them. Recordings store it."""
+    """All that is needed to show a row's values or compute with them."""
 
     name: str
     event: str
@@ -54,68 +60,163 @@ class Row(NamedTuple):
     aliases: Sequence[str] = ()
     #: Counted only for a metric that is shown in its place.
     hidden: bool = False
+    #: As for an `Event`, with the default filled in.
+    step: int = 0
+    refresh: float | None = None
+    #: Its PMU's.
+    identity: str = ""
+    #: What a metric rests on, where that varies.
+    source: str | None = None
+    #: Why it can never have a number.
+    failure: Missing | None = None
+    #: Why it counts less than was asked for.
+    narrowed: Missing | None = None
 
     @property
     def per_cpu(self) -> bool:
         return self.scope in ("each", "listed_cpus")
 
+    @property
+    def title(self) -> str:
+        return " ".join(filter(None, (self.place, self.name, self.cgroup)))
 
-class Layout(NamedTuple):
-    rows: list[Row]
-    #: For each batch, the row of each of its events.
-    batch_rows: list[list[int]]
-    #: For each event, its rows.
-    event_rows: list[list[int]]
+    @property
+    def names_narrowing(self) -> bool:
+        """Whether its name says how it was narrowed, as `cs:u` does."""
+        return self.narrowed is not None and self.kind != "metric" and self.name not in self.keys
+
+    @property
+    def counts_tasks(self) -> bool:
+        return (
+            self.scope in ("each", "target") and self.kind == "counter" and self.event != DURATION
+        )
+
+    def with_caveat(self, caveat: str) -> Row:
+        return self._replace(caveat="; ".join(filter(None, (self.caveat, caveat))))
+
+    def is_narrowed_for(self, name: str) -> bool:
+        """Whether it counts less than `name` means."""
+        return self.narrowed is not None and not (self.names_narrowing and name == self.name)
+
+
+class RowFinder:
+    """A name means the rows that were asked for by it or, failing that, those that it may mean."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.rows = rows
+        self._by_key: dict[str, list[int]] = {}
+        self._by_name: dict[str, list[int]] = {}
+        self._by_alias: dict[str, list[int]] = {}
+        for number, row in enumerate(rows):
+            self._by_name.setdefault(row.name, []).append(number)
+            for key in dict.fromkeys(row.keys):
+                self._by_key.setdefault(key, []).append(number)
+            for alias in {alias.lower() for alias in row.aliases}:
+                self._by_alias.setdefault(alias, []).append(number)
+
+    def find(self, name: str, pmu: str = "") -> list[int]:
+        """For an expression: those of `pmu` alone, if it has any."""
+        found = self._by_key.get(name) or self._by_alias.get(name.lower(), [])
+        return [number for number in found if self.rows[number].pmu == pmu] or found
+
+    def find_shown(self, name: str) -> list[int]:
+        """For a reader, to whom a row's own name also means a filtered row."""
+        exact = sorted({*self._by_name.get(name, ()), *self._by_key.get(name, ())})
+        for found in exact, self._by_alias.get(name.lower(), []):
+            if shown := [number for number in found if not self.rows[number].hidden]:
+                return shown
+        return []
+
+
+def default_step(unit: str, scale: float, *, per_cpu: bool) -> int:
+    """Things are counted exactly. An amount, such as time or energy, is rounded to its raw unit."""
+    return 0 if per_cpu or (unit in ("", "B") and scale == 1) else 1
+
+
+class Layout:
+    """The rows, and how a set of open batches adds up to them."""
+
+    def __init__(
+        self, rows: list[Row], batch_rows: dict[Batch, list[int]], event_rows: list[list[int]]
+    ) -> None:
+        self.rows = rows
+        #: For each batch, the row of each of its events.
+        self.batch_rows = batch_rows
+        #: For each event, its rows.
+        self.event_rows = event_rows
+        self.failures = {number: row.failure for number, row in enumerate(rows) if row.failure}
+        #: For each row, its counters: each one's batch and its index there.
+        self.counters: list[list[tuple[Batch, int]]] = [[] for _ in rows]
+        for batch, numbers in batch_rows.items():
+            for at, number in enumerate(numbers):
+                if rows[number].kind == "counter":
+                    self.counters[number].append((batch, at))
+        # Rows that the same batches add up to mostly share their window.
+        groups: dict[tuple[Batch, ...], int] = {}
+        self.row_groups = [
+            groups.setdefault(tuple([batch for batch, _ in counters]), len(groups))
+            for counters in self.counters
+        ]
+        self.groups = list(groups)
+
+
+class _Cell:
+    """What is known of a row while the batches are gone through."""
+
+    __slots__ = ("counters", "failure", "narrowed", "on_threads")
+
+    def __init__(self, failure: Missing | None = None) -> None:
+        self.counters = 0
+        self.failure = failure
+        self.narrowed: Narrowed | None = None
+        self.on_threads = False
 
 
 def lay_out(
     host: Host,
     events: Sequence[ResolvedEvent],
     batches: Sequence[Batch],
+    left_out: Mapping[int, Missing],
     target: Target,
     aggregation: Aggregation,
 ) -> Layout:
-    """Makes the rows, once the batches are open and it is known which events were narrowed."""
+    """Makes the rows, once the batches are open. `left_out` says why events are in no batch."""
     place_of = _place_finder(host, aggregation)
     first_of_merge: dict[int, int] = {}
     leads = [
         index if event.merge is None else first_of_merge.setdefault(event.merge, index)
         for index, event in enumerate(events)
     ]
-    merged = Counter(leads)
-    counters: dict[tuple[int, _Place], int] = {}
-    narrowed: dict[int, str] = {}
-    cells = []
+    cells: dict[tuple[int, _Place], _Cell] = {}
+    batch_keys = {}
     for batch in batches:
-        place = place_of(batch.target, target)
-        cells.append([(leads[index], place) for index in batch.indexes])
-        failed = batch.opening.failed if batch.opening else {}
-        for at, cell in enumerate(cells[-1]):
-            counters[cell] = counters.get(cell, 0) + (at not in failed)
-        for at, outcome in batch.opening.narrowed.items() if batch.opening else ():
-            narrowed[leads[batch.indexes[at]]] = outcome.modifiers
-
+        place, opening = place_of(batch.target, target), batch.opening
+        batch_keys[batch] = keys = [(leads[index], place) for index in batch.indexes]
+        for at, key in enumerate(keys):
+            cell = cells.get(key) or cells.setdefault(key, _Cell())
+            # The sum of only those CPUs or threads on which it opened would be a wrong number.
+            why = opening.failed.get(at) if opening else None if batch.lost else batch.failure
+            cell.failure = why or cell.failure
+            cell.counters += not (opening and why)
+            cell.narrowed = (opening.narrowed.get(at) if opening else None) or cell.narrowed
+            cell.on_threads = bool(batch.target.thread)
     # An event that is in no batch still has a row in each place, to say why.
-    for lead in set(leads).difference(lead for lead, _ in counters):
+    for lead in set(leads).difference(lead for lead, _ in cells):
         for site in _sites_for_missing(events[lead], batches, target):
-            counters[lead, place_of(site, target)] = 0
+            cells[lead, place_of(site, target)] = _Cell(_TARGET_ENDED)
 
-    ordered = sorted(counters, key=lambda c: (c[1], c[0]) if aggregation in _BY_PLACE else c)
-    numbers = {cell: number for number, cell in enumerate(ordered)}
+    merged, not_opened = Counter(leads), {leads[index]: why for index, why in left_out.items()}
+    ordered = sorted(cells, key=lambda key: key[::-1] if aggregation in _BY_PLACE else key)
+    numbers = {key: number for number, key in enumerate(ordered)}
     lead_rows: dict[int, list[int]] = {}
     rows: list[Row] = []
     for lead, place in ordered:
+        cell = cells[lead, place]
+        cell.failure = not_opened.get(lead) or cell.failure
         lead_rows.setdefault(lead, []).append(len(rows))
-        rows.append(
-            _row(
-                events[lead], narrowed.get(lead, ""), place[1], counters[lead, place], merged[lead]
-            )
-        )
-    return Layout(
-        rows,
-        [[numbers[cell] for cell in batch_cells] for batch_cells in cells],
-        [lead_rows[lead] for lead in leads],
-    )
+        rows.append(_row(events[lead], cell, place[1], merged[lead]))
+    batch_rows = {batch: [numbers[key] for key in keys] for batch, keys in batch_keys.items()}
+    return Layout(rows, batch_rows, [lead_rows[lead] for lead in leads])
 
 
 def _sites_for_missing(
@@ -158,12 +259,12 @@ def _place_finder(host: Host, aggregation: Aggregation) -> Callable[[Target, Tar
     return place_of
 
 
-def _row(event: ResolvedEvent, narrowed: str, place: str, counters: int, sources: int) -> Row:
-    name = event.label
-    if narrowed:
+def _row(event: ResolvedEvent, cell: _Cell, place: str, sources: int) -> Row:
+    name, narrowed, scope = event.label, cell.narrowed, event.pmu.scope
+    if narrowed and (added := narrowed.modifiers):
         own = event.text.replace("/", ":").rpartition(":")[2]
         has_modifiers = own and not own.strip(event.modifiers) and name.endswith(own)
-        name += narrowed if has_modifiers or name.endswith("/") else f":{narrowed}"
+        name += added if has_modifiers or name.endswith("/") else f":{added}"
     # In an expression, an event's own name means all of it, not what a filter lets through.
     keys = (None if event.filter else event.label, given_name(event))
     aliases = []
@@ -173,6 +274,14 @@ def _row(event: ResolvedEvent, narrowed: str, place: str, counters: int, sources
                 spelling,
                 *(f"{pmu}/{spelling}/" for pmu in (event.pmu.name, *event.pmu.aliases)),
             ]
+    failure, caveats, step = cell.failure, [event.caveat], event.step
+    if event.kind == "gauge" and cell.counters > 1 and cell.on_threads:
+        failure = _THREAD_GAUGE
+    if event.cgroup and scope is not Scope.EACH and event.name != DURATION:
+        caveats.append(NO_CGROUP)
+    if step is None:
+        step = default_step(event.unit, event.scale, per_cpu=scope.per_cpu)
+    counts_less = narrowed is not None and not narrowed.counts_all
     return Row(
         name=name,
         event=event.name,
@@ -183,16 +292,21 @@ def _row(event: ResolvedEvent, narrowed: str, place: str, counters: int, sources
         scale=event.scale,
         offset=event.offset if event.kind == "gauge" else 0,
         kind=event.kind,
-        scope=event.pmu.scope.value,
+        scope=scope.value,
         place=place,
-        counters=counters,
-        cgroup=(event.cgroup or "") if event.pmu.scope is Scope.EACH else "",
+        counters=cell.counters,
+        cgroup=(event.cgroup or "") if scope is Scope.EACH else "",
         filter=event.filter,
         every=event.every,
         expression_scale=event.expression_scale,
         bit_names=event.bit_names,
-        caveat=event.caveat,
+        caveat="; ".join(filter(None, caveats)) or None,
         sources=sources,
         keys=tuple(dict.fromkeys(filter(None, keys))),
         aliases=tuple(dict.fromkeys((name, event.text, *aliases))),
+        step=step if event.kind == "counter" else 0,
+        refresh=event.refresh,
+        identity=event.pmu.identity,
+        failure=failure,
+        narrowed=Missing(narrowed.reason, narrowed.remedy) if narrowed and counts_less else None,
     )

@@ -5,16 +5,15 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+import attrs
+
 from pmuctl._api.errors import TargetError
-from pmuctl._api.host import Host, read_text
-from pmuctl._api.target import Target
+from pmuctl._api.host import Host, list_folder, read_text
+from pmuctl._api.target import MeasuredCommand, Target
 
 
 def _numbers_in(folder: Path) -> list[int]:
-    try:
-        return sorted(int(name) for name in os.listdir(folder) if name.isdecimal())
-    except OSError:
-        return []
+    return sorted(int(name) for name in list_folder(folder) if name.isdecimal())
 
 
 def all_processes(host: Host) -> list[int]:
@@ -22,7 +21,7 @@ def all_processes(host: Host) -> list[int]:
 
 
 def threads_of(host: Host, target: Target) -> list[int]:
-    """Every thread to open on. Threads that start later are counted through inheritance."""
+    """Every thread that the target's tasks have now."""
     threads = list(target.threads)
     for pid in target.processes:
         # procfs may be a made-up tree, or hide other users' processes.
@@ -50,15 +49,37 @@ def is_running(task: int, *, whole_process: bool) -> bool:
     )
 
 
-def check_target(host: Host, target: Target) -> None:
-    """Raises `TargetError` for a CPU, process or thread that is not there."""
+def complete_target(host: Host, target: Target, command: MeasuredCommand | None = None) -> Target:
+    """What `target` means, as `open` gets it: its tasks, or else its CPUs, or else `command`, which
+    has yet to be started, or else the whole system. Raises `TargetError` for what is not there."""
+    if target.processes or target.threads:
+        _check_tasks(target)
+        # What is named twice, or as a thread and by its process, must not count twice.
+        processes = dict.fromkeys(_process_of(host, task) for task in target.processes)
+        threads = [
+            t for t in dict.fromkeys(target.threads) if _process_of(host, t) not in processes
+        ]
+        return attrs.evolve(target, cpus=(), processes=processes, threads=threads)
+    if command is not None and not target.cpus:
+        return attrs.evolve(target, processes=(command.pid,), command=command, start_on_exec=True)
+    online = host.online_cpus()
+    if offline := sorted(set(target.cpus) - set(online)):
+        listed = read_text(host.sys / "devices/system/cpu/online")
+        raise TargetError(f"CPU {offline[0]} is not online", listed and f"choose from {listed}")
+    cpus = target.cpus or online
+    return attrs.evolve(target, cpus=cpus, command=command or target.command, start_on_exec=False)
+
+
+def _process_of(host: Host, task: int) -> int:
+    listed = (read_text(host.proc / f"{task}/status") or "").partition("\nTgid:")[2].split()
+    return int(listed[0]) if listed and listed[0].isdecimal() else task
+
+
+def _check_tasks(target: Target) -> None:
     for kind, tasks in (("process", target.processes), ("thread", target.threads)):
         for task in tasks:
             if task <= 0 or not is_running(task, whole_process=kind == "process"):
                 raise TargetError(f"there is no running {kind} {task}", "look its id up with ps")
-    if offline := sorted(set(target.cpus) - set(host.online_cpus() if target.cpus else ())):
-        online = read_text(host.sys / "devices/system/cpu/online")
-        raise TargetError(f"CPU {offline[0]} is not online", online and f"choose from {online}")
 
 
 def cgroup_folder(host: Host, name: str) -> Path:

@@ -1,19 +1,22 @@
-"""The counts of one interval or of a whole run, column by column."""
+"""The raw counts of one interval or of a whole run, column by column."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from operator import add
-from typing import TypeAlias
+from types import MappingProxyType
+from typing import Any, NamedTuple, TypeAlias
 
 from pmuctl._api.readings import Missing
 
 #: A counter's change or a gauge's reading, unscaled; a mean of runs may be fractional.
 #: None means that the row was not due at this tick, because of `every=`.
 Raw: TypeAlias = int | float | Missing | None
-
 #: Row numbers. Evenly spaced ones are a slice, which is several times quicker to add to.
 Rows: TypeAlias = slice | Sequence[int]
+
+#: Differences in time below this are scheduling noise, which every reading has.
+JITTER_NS = 500_000
 
 IDLE = Missing("the target did not run on a CPU in this time")
 STARVED = Missing(
@@ -22,58 +25,59 @@ STARVED = Missing(
 DISABLED = Missing("counting was disabled")
 RESET = Missing("the counter went down, so its source was reset")
 NO_BASELINE = Missing("there was no earlier reading to count from")
-CAUGHT_UP = Missing("this includes the time since its last good reading")
 UNSAFE_GAP = Missing("it was not read for so long that it may have wrapped unseen")
+#: These two mark a number that is whole, but whose window begins or ends before the tick's.
+CAUGHT_UP = Missing("this includes the time since its last good reading")
+LATE = Missing("this is from an earlier read, as the latest was not answered in time")
+
+_NONE: Mapping[int, Any] = MappingProxyType({})
 
 
-class Tick:
-    __slots__ = (
-        "duration_ns",
-        "enabled",
-        "errors",
-        "lifetimes",
-        "lost",
-        "partial",
-        "ranges",
-        "raws",
-        "read_times",
-        "running",
-        "time_ns",
-    )
-
-    def __init__(
-        self,
-        time_ns: int,
-        duration_ns: int,
-        raws: list[Raw],
-        enabled: list[int],
-        running: list[int],
-        partial: dict[int, Missing],
-    ) -> None:
-        #: When it ended, from the start of the run.
-        self.time_ns = time_ns
-        #: For how long counting was on.
-        self.duration_ns = duration_ns
-        self.raws = raws
-        self.enabled = enabled
-        self.running = running
-        #: The rows whose number does not cover exactly this time, and why.
-        self.partial = partial
-        #: The rows with a stretch of this time that no later tick will make up for.
-        self.lost: dict[int, Missing] = {}
-        #: Over several ticks: each gauge's least, mean and greatest raw reading.
-        self.ranges: dict[int, tuple[float, float, float]] = {}
-        #: Over several runs: each row's standard error, relative to its mean.
-        self.errors: list[float] | None = None
-        #: Where asked for: what `Meter.present` and `Meter.read_times` gave.
-        self.lifetimes: list[Raw] | None = None
-        self.read_times: dict[int, int] | None = None
+class Tick(NamedTuple):
+    #: When it ended, from the start of the run.
+    time_ns: int
+    #: For how long counting was on.
+    duration_ns: int
+    raws: Sequence[Raw]
+    #: The source's own times. A kernel event's are added up over its threads or CPUs.
+    enabled: Sequence[int]
+    running: Sequence[int]
+    #: The time between the two readings that each counter's change rests on.
+    windows: Sequence[int]
+    #: By how much a window may be off, because its reads took time or came from several devices.
+    slack: Mapping[int, int] = _NONE
+    #: The rows whose number does not cover exactly this time, and why.
+    partial: Mapping[int, Missing] = _NONE
+    #: The rows with a stretch of this time that no later tick will make up for.
+    lost: Mapping[int, Missing] = _NONE
+    #: Over several ticks: each gauge's least, mean and greatest raw reading.
+    ranges: Mapping[int, tuple[float, float, float]] = _NONE
 
     @property
     def is_ordinary(self) -> bool:
         """Whether it is one interval in which every row gave an integer, with nothing to add."""
-        amiss = self.partial or self.ranges or self.errors
+        amiss = self.partial or self.ranges
         return not amiss and all(self.running) and self.running == self.enabled
+
+    def without_numbers(self, why: Missing) -> Tick:
+        none = [0] * len(self.raws)
+        return Tick(self.time_ns, self.duration_ns, [why] * len(none), none, none, self.windows)
+
+    def rearranged(self, sources: Sequence[int | None]) -> Tick:
+        """The same under other rows. `sources` has each new row's old number, if it had one."""
+        columns = (pick(column, sources, 0) for column in self[3:6])
+        by_row = (renumber(reasons, sources) for reasons in self[6:])
+        return Tick._make((*self[:2], pick(self.raws, sources, None), *columns, *by_row))
+
+
+def pick(column: Sequence[Any], sources: Sequence[int | None], absent: object) -> list[Any]:
+    return [absent if source is None else column[source] for source in sources]
+
+
+def renumber(by_row: Mapping[int, Any], sources: Sequence[int | None]) -> dict[int, Any]:
+    return {
+        new: by_row[old] for new, old in enumerate(sources) if old is not None and old in by_row
+    }
 
 
 def as_slice(rows: list[int]) -> Rows:
@@ -84,9 +88,9 @@ def as_slice(rows: list[int]) -> Rows:
 
 
 class Sums:
-    """A tick in the making, to which each batch's ledger adds."""
+    """A tick in the making, to which each batch's account adds."""
 
-    __slots__ = ("enabled", "idle", "lost", "missing", "raws", "running", "stretched")
+    __slots__ = ("enabled", "idle", "lost", "missing", "raws", "running", "shifted")
 
     def __init__(self, rows: int) -> None:
         self.raws = [0] * rows
@@ -96,9 +100,16 @@ class Sums:
         self.missing: dict[int, Missing] = {}
         #: The rows with a stretch of time that will never be counted.
         self.lost: dict[int, Missing] = {}
-        #: The rows whose change began before this interval.
-        self.stretched: dict[int, Missing] = {}
-        self.idle: set[int] = set()
+        #: The rows that are `CAUGHT_UP` or `LATE`.
+        self.shifted: dict[int, Missing] = {}
+        self.idle: dict[int, Missing] = {}
+
+    def rearrange(self, sources: Sequence[int | None]) -> None:
+        for name in self.__slots__:
+            old = getattr(self, name)
+            setattr(
+                self, name, pick(old, sources, 0) if type(old) is list else renumber(old, sources)
+            )
 
     def add(self, rows: Rows, values: Sequence[int], time_ns: int) -> None:
         """Adds values that were counted throughout `time_ns`."""
@@ -123,13 +134,24 @@ class Sums:
             self.missing[row] = why
             self.raws[row] = self.enabled[row] = self.running[row] = 0
 
-    def close(self, time_ns: int, duration_ns: int) -> Tick:
-        raws: list[Raw] = list(self.raws)
-        partial = self.stretched | self.lost | self.missing
+    def close(
+        self, time_ns: int, duration_ns: int, windows: list[int], slack: Mapping[int, int]
+    ) -> Tick:
+        raws: list[Any] = self.raws
+        partial = self.shifted | self.lost | self.missing
         if not all(self.running):
             for row, running in enumerate(self.running):
                 if not running:
-                    raws[row] = partial.pop(row, None) or (IDLE if row in self.idle else None)
-        tick = Tick(time_ns, duration_ns, raws, self.enabled, self.running, partial)
-        tick.lost = self.lost
-        return tick
+                    partial.pop(row, None)
+                    raws[row] = self.missing.get(row) or self.lost.get(row) or self.idle.get(row)
+        return Tick(
+            time_ns,
+            duration_ns,
+            raws,
+            self.enabled,
+            self.running,
+            windows,
+            slack,
+            partial,
+            self.lost,
+        )

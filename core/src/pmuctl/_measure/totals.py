@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import add
 from typing import Any
 
 from pmuctl._api.readings import Missing
 from pmuctl._measure.rows import Row
-from pmuctl._measure.tick import CAUGHT_UP, DISABLED, IDLE, Raw, Tick
+from pmuctl._measure.tick import CAUGHT_UP, DISABLED, IDLE, LATE, Raw, Tick
 
 #: So many ordinary ticks are added at once, column by column, which is several times quicker.
 _MOST_PENDING = 32
+_ENDS_EARLY = Missing("its last read was not answered in time")
 
 
 class Totals:
@@ -23,7 +24,11 @@ class Totals:
         self._raws = [0] * len(rows)
         self._enabled = [0] * len(rows)
         self._running = [0] * len(rows)
+        self._windows = [0] * len(rows)
         self._time_ns = self._duration_ns = 0
+        #: The ticks at either end. The slack of the reads between them cancels out.
+        self._first: Tick | None = None
+        self._last: Tick | None = None
         #: Each gauge's last reading, and its least, sum, greatest and number of readings.
         self._levels: dict[int, Raw] = {}
         self._ranges: dict[int, list[float]] = {}
@@ -37,6 +42,7 @@ class Totals:
         if not tick.duration_ns:
             return  # counting was disabled throughout
         self._duration_ns += tick.duration_ns
+        self._first, self._last = self._first or tick, tick
         if not self._gaps and tick.is_ordinary:
             self._pending.append(tick)
             if len(self._pending) == _MOST_PENDING:
@@ -57,10 +63,11 @@ class Totals:
         if not ticks:
             return
         columns: list[Any] = list(zip(*[tick.raws for tick in ticks], strict=True))
-        times = list(map(sum, zip(*[tick.running for tick in ticks], strict=True)))
+        times = _column_sums([tick.running for tick in ticks])
         self._raws = list(map(sum, columns, self._raws))
         self._enabled = list(map(add, self._enabled, times))
         self._running = list(map(add, self._running, times))
+        self._windows = list(map(add, self._windows, _column_sums([t.windows for t in ticks])))
         for row in self._gauges:
             self._add_levels(row, columns[row])
 
@@ -76,19 +83,21 @@ class Totals:
 
     def _add_with_gaps(self, tick: Tick) -> None:
         for row, raw in enumerate(tick.raws):
+            if raw is None:
+                continue
             if isinstance(raw, Missing):
                 why: Missing | None = None if raw == IDLE else raw
-            elif raw is None:
-                continue
             else:
                 self._raws[row] += raw  # type: ignore[assignment]
                 why = tick.partial.get(row)
+            if why is not raw:
+                self._windows[row] += tick.windows[row]
             if row in tick.lost:
                 self._lost.setdefault(row, tick.lost[row])
             if why is None or why == CAUGHT_UP:
                 self._gaps.pop(row, None)
             else:
-                self._gaps[row] = why
+                self._gaps[row] = _ENDS_EARLY if why == LATE else why
 
     def total(self) -> Tick:
         self._add_pending()
@@ -96,19 +105,34 @@ class Totals:
         partial = self._gaps | self._lost
         for row, running in enumerate(self._running):
             if not running:
-                why = self._gaps.get(row) or self._lost.get(row)
+                why = self._rows[row].failure or self._gaps.get(row) or self._lost.get(row)
                 raws[row] = why or (IDLE if self._duration_ns else DISABLED)
                 partial.pop(row, None)
         for row, level in self._levels.items():
-            raws[row] = level
+            raws[row] = self._rows[row].failure or level
             if isinstance(level, Missing):
                 partial.pop(row, None)
-        tick = Tick(self._time_ns, self._duration_ns, raws, self._enabled, self._running, partial)
-        tick.ranges = {
+        ranges = {
             row: _range(self._rows[row], least, greatest, total / readings)
             for row, (least, total, greatest, readings) in self._ranges.items()
         }
-        return tick
+        ends = [self._first] if self._first is self._last else [self._first, self._last]
+        slack = _added([tick.slack for tick in ends if tick])
+        times = self._time_ns, self._duration_ns
+        columns = self._enabled, self._running, list(self._windows)
+        return Tick(*times, raws, *columns, slack, partial, dict(self._lost), ranges)
+
+
+def _column_sums(lines: list[Sequence[int]]) -> list[int]:
+    return list(map(sum, zip(*lines, strict=True)))
+
+
+def _added(by_row: Sequence[Mapping[int, int]]) -> dict[int, int]:
+    sums: dict[int, int] = {}
+    for each in by_row:
+        for row, value in each.items():
+            sums[row] = sums.get(row, 0) + value
+    return sums
 
 
 def _range(row: Row, least: float, greatest: float, mean: float) -> tuple[float, float, float]:
@@ -127,57 +151,28 @@ def mean_and_error(samples: Sequence[float]) -> tuple[float, float]:
     return mean, (squares / (count - 1) / count) ** 0.5
 
 
-def realigned(run: Tick, old: Sequence[Row], new: Sequence[Row]) -> Tick:
-    """An earlier run's total under a later run's rows, as threads come and go between runs."""
-    places: dict[object, list[int]] = {}
-    for number, row in enumerate(old):
-        places.setdefault((row.name, row.place, row.cgroup), []).append(number)
-    alike = (places.get((row.name, row.place, row.cgroup)) for row in new)
-    sources = [numbers.pop(0) if numbers else -1 for numbers in alike]
-
-    def moved(column: Sequence[Any], absent: object) -> list[Any]:
-        return [absent if source < 0 else column[source] for source in sources]
-
-    partial = {row: run.partial[at] for row, at in enumerate(sources) if at in run.partial}
-    columns = moved(run.raws, None), moved(run.enabled, 0), moved(run.running, 0)
-    tick = Tick(run.time_ns, run.duration_ns, *columns, partial)
-    tick.ranges = {row: run.ranges[at] for row, at in enumerate(sources) if at in run.ranges}
-    return tick
-
-
 def mean_of_runs(rows: Sequence[Row], runs: Sequence[Tick]) -> Tick:
-    """Each row's mean over the runs in which it was counted, with its relative error."""
+    """Each row's mean over the runs in which it was counted."""
     raws: list[Raw] = []
-    errors: list[float] = []
+    windows = []
     partial = {row: why for run in runs for row, why in run.partial.items()}
-    for number, row in enumerate(rows):
-        values = [run.raws[number] for run in runs]
-        samples = [value for value in values if isinstance(value, (int, float))]
-        if not samples:
-            raws.append(values[-1])
-            errors.append(0.0)
-            continue
-        if len(samples) < len(runs):
-            partial[number] = Missing(f"it was counted in {len(samples)} of {len(runs)} runs")
-        mean, error = mean_and_error(samples)
-        shown = abs(mean * row.scale + row.offset)
-        raws.append(mean)
-        errors.append(error * abs(row.scale) / shown if shown else 0.0)
+    for number in range(len(rows)):
+        counted = [run for run in runs if isinstance(run.raws[number], (int, float))]
+        samples: list[Any] = [run.raws[number] for run in counted]
+        raws.append(mean_and_error(samples)[0] if counted else runs[-1].raws[number])
+        windows.append(sum(run.windows[number] for run in counted) // (len(counted) or 1))
+        if 0 < len(counted) < len(runs):
+            partial[number] = Missing(f"it was counted in {len(counted)} of {len(runs)} runs")
 
-    def mean_of(column: Sequence[int]) -> int:
-        return sum(column) // len(runs)
+    def means(lines: list[Sequence[int]]) -> list[int]:
+        return [total // len(runs) for total in _column_sums(lines)]
 
-    tick = Tick(
-        mean_of([run.time_ns for run in runs]),
-        mean_of([run.duration_ns for run in runs]),
-        raws,
-        [mean_of(column) for column in zip(*(run.enabled for run in runs), strict=True)],
-        [mean_of(column) for column in zip(*(run.running for run in runs), strict=True)],
-        partial,
-    )
-    tick.errors = errors
+    ranges = {}
     for number in {number for run in runs for number in run.ranges}:
-        low, means, high = zip(*(r.ranges[number] for r in runs if number in r.ranges), strict=True)
+        low, mid, high = zip(*(r.ranges[number] for r in runs if number in r.ranges), strict=True)
         ends = min(*low, *high), max(*low, *high)
-        tick.ranges[number] = _range(rows[number], *ends, sum(means) / len(means))
-    return tick
+        ranges[number] = _range(rows[number], *ends, sum(mid) / len(mid))
+    time_ns, duration_ns = means([run[:2] for run in runs])
+    enabled, running = means([run.enabled for run in runs]), means([run.running for run in runs])
+    slack = {row: total // len(runs) for row, total in _added([r.slack for r in runs]).items()}
+    return Tick(time_ns, duration_ns, raws, enabled, running, windows, slack, partial, {}, ranges)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Sequence
 
 from pmuctl._api.errors import ExpressionError, PmuctlError
 from pmuctl._metrics.formula import Formula
@@ -16,13 +17,20 @@ _BETWEEN_RECORDS = re.compile(r"[\s,]*")
 _KEYS = ("MetricName", "MetricExpr", "MetricGroup", "ScaleUnit", "BriefDescription")
 
 
+def load_metrics_files(paths: Sequence[str]) -> list[Formula]:
+    # Where two files have one name, the later file's metric is used.
+    return [formula for path in reversed(paths) for formula in load_metrics(path)]
+
+
 def load_metrics(path: str | os.PathLike[str]) -> list[Formula]:
     """The file's metrics. Records of events, which perf's files mix in, are passed over."""
     text = _read(path)
     try:
         records = json.loads(text)
     except json.JSONDecodeError as error:
-        raise PmuctlError(f"{path}, line {error.lineno}: not JSON: {error.msg}") from None
+        at, cause = _slip(text, error)
+        line = text.count("\n", 0, at) + 1
+        raise PmuctlError(f"{path}, line {line}: not JSON: {cause}") from None
     except (RecursionError, ValueError):
         raise PmuctlError(f"{path}, line 1: not a metrics file") from None
     if isinstance(records, dict) and any(key.lower() == "metricname" for key in records):
@@ -46,6 +54,22 @@ def load_metrics(path: str | os.PathLike[str]) -> list[Formula]:
     if not formulas:
         raise PmuctlError(f"{path} defines no metric", "give each a MetricName and a MetricExpr")
     return formulas
+
+
+def _slip(text: str, error: json.JSONDecodeError) -> tuple[int, str]:
+    """Where the mistake is, and what it is, for those that people often make by hand."""
+    before, rest = text[: error.pos].rstrip(), text[error.pos :].lstrip()
+    if rest.startswith(("//", "/*", "#")):
+        return error.pos, "it has a comment; remove it, or put its words in BriefDescription"
+    # Python 3.13 points at the comma, and earlier ones at the bracket after it.
+    if (before.endswith(",") and rest.startswith(("]", "}"))) or re.match(r",\s*[\]}]", rest):
+        at = error.pos if rest.startswith(",") else len(before) - 1
+        return at, "a trailing comma stands before the closing bracket; remove it"
+    if rest.startswith(("'", "\u201c", "\u2018")):
+        return error.pos, 'text must be in plain double quotes, as in "name"'
+    if error.msg.startswith("Invalid \\"):
+        return error.pos, r"a backslash must be doubled, as in task\\-clock"
+    return error.pos, error.msg
 
 
 def _read(path: str | os.PathLike[str]) -> str:

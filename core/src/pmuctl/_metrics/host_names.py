@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from pmuctl._api.errors import EventError, ExpressionError, PluginError
+from pmuctl._api.errors import EventError, ExpressionError, UnknownEventError
 from pmuctl._api.events import Metric, ResolvedEvent
 from pmuctl._api.pmu import Pmu
 from pmuctl._api.readings import Missing
@@ -12,22 +12,23 @@ from pmuctl._api.target import Target
 from pmuctl._measure.meter import Meter
 from pmuctl._measure.scaling import scaler
 from pmuctl._metrics.formula import Formula
-from pmuctl._metrics.names import Book
+from pmuctl._metrics.names import MetricNames
 from pmuctl._metrics.program import Input, Program, Value, compile_for_each_device
+from pmuctl._perf import TARGET_CPU
 from pmuctl._resolve.catalog import Catalog
-from pmuctl._resolve.events import given_name, resolve_text
+from pmuctl._resolve.events import counted, given_name
 from pmuctl._resolve.suggestions import did_you_mean
 
 
-class LiveBook(Book):
+class HostMetricNames(MetricNames):
     def __init__(
         self,
         catalog: Catalog,
         target: Target,
-        defined: Iterable[Formula],
+        defined: Iterable[Formula] = (),
         *,
-        merge: bool,
-        adjust: Callable[[ResolvedEvent], ResolvedEvent],
+        merge: bool = True,
+        adjust: Callable[[ResolvedEvent], ResolvedEvent] = lambda event: event,
     ) -> None:
         super().__init__(defined)
         self._catalog = catalog
@@ -60,41 +61,27 @@ class LiveBook(Book):
             return formula
         try:
             for program in compile_for_each_device(formula, self):
-                Needs(self, []).add(program)
+                RequiredEvents(self, []).add(program)
         except ExpressionError as error:
-            registry = self._catalog._registry
-            fault = registry.plugins[author].fault(f"in the metric {formula.name}", str(error))
-            registry.report(fault)
-            return formula._replace(expression="0", missing=Missing(fault.reason, fault.remedy))
+            why = self._catalog._blame(author, f"in the metric {formula.name}", str(error))
+            return formula._replace(expression="0", missing=why)
         return formula
 
     def known_names(self) -> set[str]:
-        metrics = [metric for pmu in self._catalog.pmus() for metric in self._unprobed(pmu)]
+        metrics = [metric for pmu in self._catalog.pmus() for metric in self._catalog._metrics(pmu)]
         return super().known_names() | {n for m in metrics for n in (m.name, *m.groups)}
-
-    def _unprobed(self, pmu: Pmu) -> list[Metric]:
-        try:
-            return self._catalog._lookup.metrics(pmu)
-        except PluginError:
-            return []  # reported to those who ask for its events
 
     def _listed(self, name: str, wanted: Callable[[Metric], bool]) -> list[Formula]:
         """The wanted metrics as each device defines them once it has said what it supports."""
-        catalog, registry = self._catalog, self._catalog._registry
-        pmus = []
-        for plugin in registry.plugins.values():
-            if plugin.entry.may_know_name(name):
-                offered = filter(catalog._wanted, registry.pmus(plugin))
-                pmus += [pmu for pmu in offered if any(map(wanted, self._unprobed(pmu)))]
-                if plugin.error and plugin.entry.declares_name(name):
-                    registry.report(plugin.error)
+        catalog = self._catalog
+        pmus = [p for p in catalog._pmus_knowing(name) if any(map(wanted, catalog._metrics(p)))]
         devices = [pmu for pmu in pmus if not pmu.scope.per_cpu and pmu not in self._probed]
         for pmu, items in catalog.offers(devices).items():
             self._probed[pmu] = [item for item in items if isinstance(item, Metric)]
         self._pmus.update({pmu.name: pmu for pmu in pmus})
         formulas = []
         for pmu in pmus:
-            for metric in filter(wanted, self._probed.get(pmu, self._unprobed(pmu))):
+            for metric in filter(wanted, self._probed.get(pmu, self._catalog._metrics(pmu))):
                 formulas.append(Formula.of(metric, None if pmu.scope.per_cpu else pmu))
                 self._authors[metric.name, formulas[-1].pmu] = pmu.plugin, metric.expression
         return formulas
@@ -102,7 +89,7 @@ class LiveBook(Book):
     def events(self, name: str, pmu: str) -> list[ResolvedEvent]:
         if (name, pmu) not in self._resolved:
             first = self._pmus.get(pmu)
-            events = resolve_text(self._catalog._search, name, merge=self._merge, first=first)
+            events = self._catalog._resolve_from(first, name, merge=self._merge)
             self._resolved[name, pmu] = list(map(self._adjust, events))
         return self._resolved[name, pmu]
 
@@ -111,7 +98,7 @@ class LiveBook(Book):
             from pmuctl._metrics.cpuid import is_this_cpu
 
             return float(is_this_cpu(self._catalog.host, name))
-        if (kind, name) == ("constant", "target_cpu"):
+        if (kind, name) == ("constant", TARGET_CPU):
             return float(bool(self._target.cpus))
         try:
             events = self.events(name, pmu)
@@ -136,30 +123,29 @@ class LiveBook(Book):
         meter = Meter(self._catalog, [event], self._target)
         try:
             meter.start()
-            meter.tick()
-            raw = meter.total().raws[0]
+            raw = meter.last_tick().raws[0]
         finally:
             meter.close()
         assert raw is not None
         return raw if isinstance(raw, Missing) else float(scaler(event.scale, event.offset)(raw))
 
 
-class Needs:
+class RequiredEvents:
     """Adds to `events` what programs read, sharing the events that are there already."""
 
-    def __init__(self, book: LiveBook, events: list[ResolvedEvent]) -> None:
+    def __init__(self, names: HostMetricNames, events: list[ResolvedEvent]) -> None:
         self.events = events
-        #: By an event's place: the names by which expressions call it.
+        #: By an event's index: the names by which expressions call it.
         self.keys: dict[int, list[str]] = {}
-        #: The places of the events that only the overview needs.
+        #: The indexes of the events that only the overview needs.
         self.hidden: set[int] = set()
-        self._book = book
+        self._names = names
         self._labels = {event.label for event in events if event.label != event.text}
         self._labels.update(filter(None, map(given_name, events)))
         self._met: dict[tuple[str, str], list[int]] = {}
         self._rows: dict[object, int] = {}
-        for place, row in _by_row(events):
-            self._rows.setdefault(_signature(row), place)
+        for index, row in _by_row(events):
+            self._rows.setdefault(_signature(row), index)
 
     def add(self, program: Program) -> None:
         for wanted in program.inputs:
@@ -168,59 +154,47 @@ class Needs:
             key = wanted.name, wanted.pmu
             if key not in self._met:
                 rows = _by_row(self._resolve(wanted, program))
-                self._met[key] = [self._place_of(row, wanted.name) for _, row in rows]
+                self._met[key] = [self._index_of(row, wanted.name) for _, row in rows]
             if not program.formula.overview:
                 self.hidden.difference_update(self._met[key])
 
-    def _place_of(self, row: list[ResolvedEvent], name: str) -> int:
-        place = self._rows.setdefault(_signature(row), len(self.events))
-        if place == len(self.events):
+    def _index_of(self, row: list[ResolvedEvent], name: str) -> int:
+        index = self._rows.setdefault(_signature(row), len(self.events))
+        if index == len(self.events):
             self.events += row
-            self.hidden.add(place)
-        self.keys.setdefault(place, []).append(name)
-        return place
+            self.hidden.add(index)
+        self.keys.setdefault(index, []).append(name)
+        return index
 
     def _resolve(self, wanted: Input, program: Program) -> list[ResolvedEvent]:
         try:
-            return self._book.events(wanted.name, wanted.pmu)
+            return self._names.events(wanted.name, wanted.pmu)
         except EventError as error:
             text, position = program.written_at[wanted]
             remedy = error.remedy
             after = text[position + len(wanted.name) :]
             if after[:1] == "-" and after[1:2].isalpha():
                 remedy = r"write a '-' in a name as '\-', as in task\-clock"
-            elif "/" not in wanted.name and "did you mean" not in (remedy or ""):
-                remedy = did_you_mean(wanted.name, self._book.known_names()) or remedy
+            elif (
+                "/" not in wanted.name
+                and isinstance(error, UnknownEventError)
+                and not error.similar
+            ):
+                remedy = did_you_mean(wanted.name, self._names.known_names()) or remedy
             raise ExpressionError(error.reason, remedy, position=position, text=text) from None
 
 
 def _by_row(events: Sequence[ResolvedEvent]) -> list[tuple[int, list[ResolvedEvent]]]:
-    """The events that make up each row, with the place of its first."""
+    """The events that make up each row, with the index of its first."""
     rows: list[tuple[int, list[ResolvedEvent]]] = []
-    for place, event in enumerate(events):
+    for index, event in enumerate(events):
         if event.merge is not None and rows and rows[-1][1][0].merge == event.merge:
             rows[-1][1].append(event)
         else:
-            rows.append((place, [event]))
+            rows.append((index, [event]))
     return rows
 
 
 def _signature(row: list[ResolvedEvent]) -> object:
     """Equal for rows that count the same thing."""
-    return tuple(
-        (
-            e.pmu,
-            e.name,
-            e.type,
-            e.config,
-            e.config1,
-            e.config2,
-            e.config3,
-            *e.settings.items(),
-            e.cpus,
-            e.modifiers,
-            e.filter,
-            e.cgroup,
-        )
-        for e in row
-    )
+    return tuple((event.pmu, counted(event)) for event in row)

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from pmuctl._api.errors import ExpressionError
+from pmuctl._api.errors import ExpressionError, UnknownMetricError
 from pmuctl._metrics.formula import Formula
 from pmuctl._metrics.program import Program, Value, compile_for_each_device
-from pmuctl._metrics.rules import rule_formula
-from pmuctl._parse.expressions import split_metrics
+from pmuctl._parse.expressions import COMPARISONS, parse_expression, split_metrics
 from pmuctl._resolve.suggestions import did_you_mean
 
 OVERVIEW = "overview"
 
 
-class Book:
+class MetricNames:
     """The metrics and constants that are known without a host: typed, loaded or recorded."""
 
     def __init__(self, defined: Iterable[Formula] = ()) -> None:
@@ -57,33 +56,50 @@ class Book:
         raise NotImplementedError
 
 
-def select_metrics(book: Book, arguments: Iterable[str]) -> list[Program]:
+def select_metrics(names: MetricNames, arguments: Iterable[str]) -> list[Program]:
     """The programs for the arguments of `-M`, each metric once."""
     items = [item for argument in arguments for item in split_metrics(argument)]
-    book.define(Formula(name, text, typed=True) for name, text in items if text is not None)
+    names.define(Formula(name, text, typed=True) for name, text in items if text is not None)
     _refuse_redefinition(items)
     chosen: dict[tuple[str, str], Formula] = {}
     for name, _ in items:
-        formulas = list(book.metrics(name)) or book.group(name)
+        formulas = list(names.metrics(name)) or names.group(name)
         if not formulas:
-            raise ExpressionError(
-                f"unknown metric or group '{name}'",
-                did_you_mean(name, book.known_names()) or "'pmuctl list metric' shows them",
+            raise UnknownMetricError(
+                name,
+                did_you_mean(name, names.known_names()) or "'pmuctl list metric' shows them",
             )
-        formulas = list(map(book.vetted, formulas))
+        formulas = list(map(names.vetted, formulas))
         if name.lower() == OVERVIEW:
             formulas = [f._replace(overview=True) for f in formulas if f.missing is None]
         for formula in formulas:
             earlier = chosen.get((formula.name, formula.pmu))
             if earlier is None or earlier.overview:
                 chosen[formula.name, formula.pmu] = formula
-    return [program for f in chosen.values() for program in compile_for_each_device(f, book)]
+    return [program for f in chosen.values() for program in compile_for_each_device(f, names)]
 
 
-def select_rules(book: Book, texts: Iterable[str]) -> list[Program]:
+def select_rules(names: MetricNames, texts: Iterable[str]) -> list[Program]:
     return [
-        program for text in texts for program in compile_for_each_device(rule_formula(text), book)
+        program for text in texts for program in compile_for_each_device(_rule_formula(text), names)
     ]
+
+
+def _rule_formula(text: str) -> Formula:
+    nodes = [parse_expression(text)]
+    for node in nodes:
+        operators = node.text.split() if node.kind == "chain" else []
+        # `1 < x < 3` would compare the 0 or 1 of the first half with 3, and never fail.
+        if len(operators) > 1 and operators[0] in COMPARISONS:
+            raise ExpressionError(
+                "comparisons cannot be chained",
+                "write a < b & b < c",
+                position=node.position,
+                text=text,
+            )
+        nodes += node.operands
+    # No metric's name has a space, so a rule is never mistaken for one that it names.
+    return Formula(f"assert {text}", text, typed=True)
 
 
 def _refuse_redefinition(items: Sequence[tuple[str, str | None]]) -> None:

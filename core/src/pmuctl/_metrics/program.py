@@ -9,13 +9,14 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 from pmuctl._api.errors import ExpressionError
 from pmuctl._api.readings import Missing
+from pmuctl._metrics import bounds
+from pmuctl._metrics.bounds import Bounds
 from pmuctl._metrics.formula import Formula, same_drive
-from pmuctl._parse.expressions import MOST_NESTING, TOO_DEEP, Node, parse_expression
+from pmuctl._parse.expressions import COMPARISONS, MOST_NESTING, TOO_DEEP, Node, parse_expression
+from pmuctl._perf import DURATION
 
 Value: TypeAlias = float | Missing
 
-#: Built in, so that rates need no plugin: the seconds for which the inputs were counted.
-DURATION = "duration_time"
 ZERO_DIVISOR = Missing("its divisor is zero")
 NOT_A_NUMBER = Missing("the result is not a number")
 
@@ -65,6 +66,9 @@ _OPERATIONS: dict[str, Callable[..., Value]] = {
 }
 
 
+_JUDGING = (*COMPARISONS, "&", "|", "^")
+
+
 def _apply(name: str, operands: Sequence[Value]) -> Value:
     if name == "if":
         condition = operands[0]
@@ -95,6 +99,8 @@ class Program:
         self._names = names
         self._slots: list[Value | None] = []
         self._steps: list[tuple[int, str, tuple[int, ...]]] = []
+        #: The slots that rest on a rate, a ratio or a product. Others are counters as read.
+        self._ratios: set[int] = set()
         self._tolerances: dict[int, tuple[float, list[int]]] = {}
         self._used: list[int] = []
         self._compiled: dict[tuple[str, str], tuple[int, list[int]]] = {}
@@ -104,6 +110,7 @@ class Program:
             self.result = self._metric(formula)
         except RecursionError:
             raise ExpressionError(TOO_DEEP, position=0, text=formula.expression) from None
+        self.is_ratio = self.result in self._ratios
 
     def run(self, values: Sequence[Value], steps: Sequence[float], seconds: Value) -> list[Value]:
         """Every slot, given each input's value and how many counter steps it rests on."""
@@ -122,6 +129,26 @@ class Program:
                 slots[slot] = _apply(name, [slots[operand] for operand in operands])
         return slots
 
+    def bounds(
+        self, slots: Sequence[Value], inputs: Sequence[Bounds | None], seconds: Bounds
+    ) -> list[Bounds]:
+        """What each of `run`'s slots may truly be, given that of each input that is not exact."""
+        found = [bounds.ANYTHING if isinstance(each, Missing) else (each, each) for each in slots]
+        found[self._duration] = seconds
+        for slot, given in zip(self.inputs.values(), inputs, strict=True):
+            found[slot] = given or found[slot]
+        for slot, name, operands in self._steps:
+            value = slots[slot]
+            if isinstance(value, Missing) or (name in _JUDGING and slot not in self._ratios):
+                continue  # a condition on counters as they were read is judged as read
+            if name == "tolerance":
+                found[slot] = found[operands[0]]
+            elif name == "if" and operands[0] not in self._ratios:
+                found[slot] = found[operands[1 if slots[operands[0]] else 2]]
+            else:
+                found[slot] = bounds.apply(name, [found[each] for each in operands], value)
+        return found
+
     def _slot(self, constant: Value | None) -> int:
         self._slots.append(constant)
         return len(self._slots) - 1
@@ -130,8 +157,15 @@ class Program:
         known = [value for slot in operands if (value := self._slots[slot]) is not None]
         if len(known) == len(operands):
             return self._slot(_apply(name, known))
-        self._steps.append((self._slot(None), name, operands))
-        return self._steps[-1][0]
+        return self._add_step(name, operands)
+
+    def _add_step(self, name: str, operands: tuple[int, ...]) -> int:
+        slot, varies = self._slot(None), [self._slots[each] is None for each in operands]
+        divides = name in ("/", "d_ratio") and varies[1]
+        if divides or (name == "*" and all(varies)) or self._ratios.intersection(operands):
+            self._ratios.add(slot)
+        self._steps.append((slot, name, operands))
+        return slot
 
     def _metric(self, formula: Formula) -> int:
         if formula.missing is not None:
@@ -144,8 +178,7 @@ class Program:
             self._path.pop()
             used, self._used = list(dict.fromkeys(self._used)), outer
             if formula.tolerance is not None and self._slots[slot] is None:
-                self._steps.append((self._slot(None), "tolerance", (slot,)))
-                slot = self._steps[-1][0]
+                slot = self._add_step("tolerance", (slot,))
                 self._tolerances[slot] = formula.tolerance, used
             self._compiled[key] = slot, used
         slot, used = self._compiled[key]

@@ -20,6 +20,9 @@ COMMANDS = "pmuctl.commands"
 BARE_NAMES = "pmuctl.names"
 PMU_NAMES = "pmuctl.pmus"
 
+#: Private: a package, and the file in it that holds commands before their exec.
+_LAUNCHER = "pmuctl._launcher"
+
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -101,8 +104,19 @@ def entry_points(*groups: str) -> list[EntryPoint]:
     return found
 
 
+_launchers: list[EntryPoint] | None = None
+
+
+def launcher_point() -> EntryPoint | None:
+    """From the latest look at what is installed, as another would cost milliseconds."""
+    found = entry_points(_LAUNCHER) if _launchers is None else _launchers
+    return found[0] if found else None
+
+
 def installed_entries() -> list[Entry]:
-    points = entry_points(PLUGINS, BARE_NAMES, PMU_NAMES)
+    global _launchers
+    points = entry_points(PLUGINS, BARE_NAMES, PMU_NAMES, _LAUNCHER)
+    _launchers = [point for point in points if point.group == _LAUNCHER]
     entries = []
     by_object = {}
     for point in points:
@@ -110,7 +124,9 @@ def installed_entries() -> list[Entry]:
             entries.append(Entry(point.name, point.load, point.dist or "unknown"))
             by_object[id(point.dist), point.value] = entries[-1]
     for point in points:
-        if point.group != PLUGINS and (entry := by_object.get((id(point.dist), point.value))):
+        if point.group in (BARE_NAMES, PMU_NAMES) and (
+            entry := by_object.get((id(point.dist), point.value))
+        ):
             (entry.bare_names if point.group == BARE_NAMES else entry.pmu_names).append(point.name)
     return entries
 

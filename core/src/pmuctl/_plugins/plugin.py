@@ -16,18 +16,41 @@ from pmuctl._api.hooks import API_VERSION, Hooks
 from pmuctl._api.host import Host
 from pmuctl._api.pmu import Pmu
 from pmuctl._api.readings import Missing
-from pmuctl._plugins import ranges
+from pmuctl._plugins import ranges, watchdog
 from pmuctl._plugins.entries import Entry
+from pmuctl._plugins.watchdog import Overdue
+from pmuctl._plugins.workers import CallQueue, Workers
 
 _Item = TypeVar("_Item")
 
 REQUIRED_HOOKS = ("discover", "list_events", "read")
-#: What a plugin can raise that must not end the program. Ctrl-C still does.
-FAULTS = (Exception, SystemExit)
+_LEAST_HOOK_TIMEOUT = 5.0
+
+
+def hook_timeout(read_timeout: float) -> float:
+    """The seconds for a hook that should not block at all. It allows for a very busy machine."""
+    return max(read_timeout, _LEAST_HOOK_TIMEOUT)
+
+
+def describe(cause: BaseException) -> str:
+    """An exception on one line. Raises it again if it may be the user's Ctrl-C."""
+    if watchdog.could_be_ctrl_c(cause):
+        raise cause
+    try:
+        said = " ".join(str(cause).split())
+    except Exception:
+        said = ""
+    if isinstance(cause, (PmuctlError, Overdue)):
+        return said
+    return f"{type(cause).__name__}: {said}".rstrip(": ")
 
 
 class Plugin:
-    def __init__(self, entry: Entry) -> None:
+    """Its methods raise only `PluginError` and, where a hook may, `EventError`."""
+
+    def __init__(
+        self, entry: Entry, workers: Workers | None = None, timeout: float = _LEAST_HOOK_TIMEOUT
+    ) -> None:
         self.entry = entry
         self.name = entry.name
         self.implementation: object = None
@@ -35,6 +58,12 @@ class Plugin:
         self.load_seconds: float | None = None
         #: Why it could not be loaded, or could not discover.
         self.error: PluginError | None = None
+        #: For its calls that belong to no device.
+        self.queue = CallQueue(self.name, self.name)
+        self._workers = workers
+        self._timeout = timeout
+        #: Set once a hook that deals with names has hung, so that it costs that wait only once.
+        self._overdue: Overdue | None = None
         self._hooks: dict[str, tuple[Callable[..., Any], tuple[str, ...]]] = {}
 
     def __str__(self) -> str:
@@ -43,25 +72,21 @@ class Plugin:
 
     def fault(self, doing: str, cause: BaseException | str) -> PluginError:
         """The error to report for something that went wrong inside the plugin."""
-        if isinstance(cause, str):
-            return PluginError(f"{self} failed {doing}: {cause}")
-        said = " ".join(str(cause).split())
-        if not isinstance(cause, PmuctlError):
-            said = f"{type(cause).__name__}: {said}".rstrip(": ")
+        said = cause if isinstance(cause, str) else describe(cause)
         error = PluginError(f"{self} failed {doing}: {said}")
-        error.__cause__ = cause
+        error.__cause__ = None if isinstance(cause, str) else cause
         return error
 
     def load(self) -> None:
         """Imports the plugin and binds its hooks, or sets `error`."""
         started = time.perf_counter()
         try:
-            loaded = self.entry.load()
+            loaded = watchdog.call(self.entry.load, patient=True)
             self.implementation = loaded() if isinstance(loaded, type) else loaded
             self._bind_hooks(self.implementation)
             claim = getattr(self.implementation, "TYPE_RANGE", None)
             self.types = ranges.type_range(self.name, claim)
-        except FAULTS as cause:
+        except BaseException as cause:
             self.error = self.fault("to load", cause)
         self.load_seconds = time.perf_counter() - started
 
@@ -78,6 +103,7 @@ class Plugin:
         manager.register(implementation, self.name)
         manager.check_pending()
         for name, caller in vars(manager.hook).items():
+            _refuse_odd_hooks(name, caller.get_hookimpls())
             for hook in caller.get_hookimpls():
                 offered = caller.spec.argnames if caller.spec else ()
                 wanted = (*hook.argnames, *hook.kwargnames)
@@ -95,90 +121,108 @@ class Plugin:
         function, wanted = self._hooks.get(hook, (lambda: None, ()))
         return functools.partial(function, **{name: arguments[name] for name in wanted})
 
-    def _collect(self, hook: str, found: Iterable[object], *kinds: type[_Item]) -> list[_Item]:
-        items: list[_Item] = []
-        for item in found:
-            if not isinstance(item, kinds):
-                raise TypeError(f"{hook} gave {item!r:.60}, not {kinds[0].__name__}")
-            _check_fields(item)
-            items.append(item)
-        return items
-
-    def discover(self, host: Host) -> list[Pmu]:
+    def discover(self, host: Host, timeout: float | None = None) -> list[Pmu]:
         """Its PMUs with their types. If it fails part-way, those found so far are released."""
-        assert self.types is not None
         pmus: list[Pmu] = []
+        # Even sysfs can block, and a thread must not outlast a plugin that needs none.
+        workers = Workers()
+        was_stuck = self.queue.busy
         try:
-            for place, found in enumerate(self.bind("discover", host=host)() or ()):
-                (pmu,) = self._collect("discover", [found], Pmu)
-                index = place if pmu.index is None else pmu.index
-                absent = pmu.absent and attrs.evolve(pmu.absent, unsupported=True)
-                number = self.types.start + index
-                pmus.append(
-                    attrs.evolve(pmu, index=index, plugin=self.name, type=number, absent=absent)
-                )
-                if pmus[-1].type not in self.types:
-                    raise PluginError(
-                        f"the index {index} of {pmu.name} is outside its type range "
-                        f"{ranges.describe(self.types)}",
-                        "use smaller indexes or claim a larger TYPE_RANGE",
-                    )
-            if len({pmu.name for pmu in pmus}) < len(pmus):
-                raise PluginError("two of its PMUs have one name", "give each a stable suffix")
-        except FAULTS as cause:
-            for pmu in pmus:
-                self.exit(pmu)
+            workers.call(self.queue, lambda: self._discover(host, pmus), timeout or self._timeout)
+        except BaseException as cause:
+            if pmus or not was_stuck:
+                workers.finish([(self.queue, lambda: list(map(self.exit, pmus)))], self._timeout)
             raise self.fault("in discover", cause) from cause
+        finally:
+            workers.close()
         return pmus
+
+    def _discover(self, host: Host, pmus: list[Pmu]) -> None:
+        assert self.types is not None
+        for position, found in enumerate(self.bind("discover", host=host)() or ()):
+            (pmu,) = _checked("discover", [found], Pmu)
+            index = position if pmu.index is None else pmu.index
+            absent = pmu.absent and attrs.evolve(pmu.absent, unsupported=True)
+            number = self.types.start + index
+            pmus.append(
+                attrs.evolve(pmu, index=index, plugin=self.name, type=number, absent=absent)
+            )
+            if pmus[-1].type not in self.types:
+                raise PluginError(
+                    f"the index {index} of {pmu.name} is outside its type range "
+                    f"{ranges.describe(self.types)}",
+                    "use smaller indexes or claim a larger TYPE_RANGE",
+                )
+        if len({pmu.name for pmu in pmus}) < len(pmus):
+            raise PluginError("two of its PMUs have one name", "give each a stable suffix")
+
+    def _ask(self, hook: str, pmu: Pmu, question: Callable[[], _Item]) -> _Item:
+        """Calls a hook that deals with names, under a deadline where one can be had."""
+        try:
+            if self._overdue is not None:
+                raise self._overdue.with_traceback(None)
+            if not pmu.may_block or watchdog.is_watching() or watchdog.is_in_hook():
+                return watchdog.call(question)
+            return (self._workers or Workers()).call(self.queue, question, self._timeout)
+        except BaseException as cause:
+            if isinstance(cause, EventError) and hook != "list_events":
+                raise
+            if isinstance(cause, Overdue) and self._overdue is None:
+                self._overdue = cause
+            raise self.fault(f"in {hook}", cause) from cause
 
     def list_events(
         self, pmu: Pmu, *, probe: bool, metrics_only: bool = False
     ) -> list[Event | Metric]:
-        try:
-            found = (
-                self.bind("list_events", pmu=pmu, probe=probe, metrics_only=metrics_only)() or ()
-            )
-            listed: list[Any] = self._collect("list_events", found, Event, Metric)
-        except FAULTS as cause:
-            raise self.fault("in list_events", cause) from cause
-        place = 0
-        for index, item in enumerate(listed):
-            if isinstance(item, Event):
-                if item.config is None:
-                    listed[index] = attrs.evolve(item, config=place)
-                place += 1
+        hook = self.bind("list_events", pmu=pmu, probe=probe, metrics_only=metrics_only)
+        listed: list[Any] = self._ask(
+            "list_events", pmu, lambda: _checked("list_events", hook() or (), Event, Metric)
+        )
+        events = (at for at, item in enumerate(listed) if isinstance(item, Event))
+        for config, at in enumerate(events):
+            if listed[at].config is None:
+                listed[at] = attrs.evolve(listed[at], config=config)
         return listed
 
     def check_alias(self, pmu: Pmu, name: str, *, last_resort: bool) -> list[Event] | None:
-        if "check_alias" not in self._hooks:
-            return None
-        try:
+        def question() -> list[Event] | None:
             found = self.bind("check_alias", pmu=pmu, name=name, last_resort=last_resort)()
-            if isinstance(found, Event):
-                found = [found]
-            return None if found is None else self._collect("check_alias", found, Event)
-        except EventError:
-            raise
-        except FAULTS as cause:
-            raise self.fault("in check_alias", cause) from cause
+            found = [found] if isinstance(found, Event) else found
+            return None if found is None else _checked("check_alias", found, Event)
+
+        return self._ask("check_alias", pmu, question) if "check_alias" in self._hooks else None
 
     def config_terms(self, pmu: Pmu, event: Event | None, terms: tuple[Term, ...]) -> Event | None:
-        if "config_terms" not in self._hooks:
-            return None
-        try:
+        def question() -> Event | None:
             built = self.bind("config_terms", pmu=pmu, event=event, terms=terms)()
-            return None if built is None else self._collect("config_terms", [built], Event)[0]
-        except EventError:
-            raise
-        except FAULTS as cause:
-            raise self.fault("in config_terms", cause) from cause
+            return None if built is None else _checked("config_terms", [built], Event)[0]
+
+        return self._ask("config_terms", pmu, question) if "config_terms" in self._hooks else None
 
     def exit(self, pmu: Pmu) -> PluginError | None:
         try:
-            self.bind("exit", pmu=pmu)()
-        except FAULTS as cause:
+            watchdog.call(self.bind("exit", pmu=pmu))
+        except BaseException as cause:
             return self.fault("in exit", cause)
         return None
+
+
+def _refuse_odd_hooks(name: str, hooks: list[Any]) -> None:
+    """Each hook is called directly, so pluggy's ways of chaining them would be ignored."""
+    if len({hook.function for hook in hooks}) > 1:
+        raise PluginError(f"it has {len(hooks)} implementations of the hook {name}", "keep one")
+    if any(hook.opts.get("wrapper") or hook.opts.get("hookwrapper") for hook in hooks):
+        raise PluginError(f"its hook {name} is a wrapper", "mark it with a plain @hookimpl")
+
+
+def _checked(hook: str, found: Iterable[object], *kinds: type[_Item]) -> list[_Item]:
+    items: list[_Item] = []
+    for item in found:
+        if not isinstance(item, kinds):
+            raise TypeError(f"{hook} gave {item!r:.60}, not {kinds[0].__name__}")
+        _check_fields(item)
+        items.append(item)
+    return items
 
 
 def _check_fields(item: Any) -> None:
@@ -188,7 +232,8 @@ def _check_fields(item: Any) -> None:
         numbers: list[Any] = []
     elif isinstance(item, Event):
         texts = [item.unit, item.description, item.topic, *item.aliases, *item.bit_names]
-        numbers = [item.scale, item.offset, item.max_gap or 0, item.expression_scale or 0]
+        optional = item.max_gap, item.expression_scale, item.step, item.refresh, item.max_rate
+        numbers = [item.scale, item.offset, *filter(None, optional)]
         if not all(isinstance(n or 0, int) for n in (item.type, item.config, item.wraps_at)):
             raise TypeError(f"the type, config and wraps_at of {item.name!r} must be integers")
     else:

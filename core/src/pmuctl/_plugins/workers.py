@@ -6,30 +6,57 @@ calls that prove slow, or that wait behind a slow one, get threads of their own.
 
 from __future__ import annotations
 
+import functools
 import signal
+import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
-from time import monotonic, sleep
+from collections.abc import Callable, Container, Iterable
+from time import monotonic
+from typing import Any, TypeVar
+
+from pmuctl._plugins.watchdog import Overdue
+
+_Result = TypeVar("_Result")
 
 #: A call that takes longer than this many seconds is slow.
-_PATIENCE = 0.02
+_SLOW = 0.02
+#: How often a wait looks whether it is still wanted.
+_LOOK = 0.001
 
 
-class Lane:
-    """The calls of one PMU, of which at most one is in flight."""
+class CallQueue:
+    """The calls to one device, of which at most one is in flight."""
 
-    __slots__ = ("afterwards", "busy", "plugin", "since", "slow")
+    __slots__ = ("afterwards", "busy", "name", "plugin", "since", "slow")
 
-    def __init__(self, plugin: str) -> None:
+    def __init__(self, plugin: str, name: str) -> None:
         self.plugin = plugin
+        self.name = name
         self.busy = False
         self.since = 0.0
         self.slow = False
         self.afterwards: list[Callable[[], object]] = []
 
 
-Job = tuple[Lane, Callable[[], object]]
+#: A call, which must not raise. A round has at most one for each queue.
+Job = tuple[CallQueue, Callable[[], object]]
+
+
+def in_turn(calls: Iterable[Job]) -> list[Job]:
+    """Joins the calls of each queue into one job."""
+    by_queue: dict[CallQueue, list[Callable[[], object]]] = {}
+    for queue, work in calls:
+        by_queue.setdefault(queue, []).append(work)
+    return [
+        (queue, each[0] if len(each) == 1 else functools.partial(_call_all, each))
+        for queue, each in by_queue.items()
+    ]
+
+
+def _call_all(calls: list[Callable[[], object]]) -> None:
+    for work in calls:
+        work()
 
 
 def _held_lock() -> threading.Lock:
@@ -42,10 +69,11 @@ def _held_lock() -> threading.Lock:
 class _Round:
     """The jobs that one caller waits for."""
 
-    __slots__ = ("done", "unfinished")
+    __slots__ = ("done", "latest_start", "unfinished")
 
-    def __init__(self, jobs: int) -> None:
-        self.unfinished = jobs
+    def __init__(self, now: float) -> None:
+        self.unfinished = 0
+        self.latest_start = now
         self.done = _held_lock()
 
 
@@ -69,49 +97,85 @@ class Workers:
         self._idle: list[_Worker] = []
         self._closed = False
 
-    def run(self, jobs: Iterable[Job], timeout: float) -> None:
-        """Starts each job whose lane is free, and waits for those at most `timeout` seconds.
+    def run(
+        self,
+        jobs: Iterable[Job],
+        timeout: float,
+        *,
+        wait: float = float("inf"),
+        behind: Container[CallQueue] | None = None,
+        cancelled: Callable[[], object] | None = None,
+    ) -> None:
+        """Gives each job `timeout` seconds, and all together `wait`, or until `cancelled` is true.
 
-        A job must not raise. One that is late leaves its lane busy until it returns.
+        A job that is late leaves its queue busy until it returns. One whose queue is busy waits
+        its turn if the queue is in `behind` (with None, any is) and not overdue, or is dropped.
         """
-        queues: dict[object, deque[Job]] = {}
-        started, now = 0, monotonic()
+        groups: dict[object, deque[Job]] = {}
+        started = monotonic()
+        this_round = _Round(started)
         with self._lock:
             for job in jobs:
-                lane = job[0]
-                if not lane.busy:
-                    lane.busy, lane.since = True, now
-                    started += 1
-                    queues.setdefault(lane if lane.slow else lane.plugin, deque()).append(job)
-        if not started:
-            return
-        this_round = _Round(started)
-        deadline = now + timeout
-        step = min(_PATIENCE, timeout / 4)
-        hands = 1
-        while waiting := [queue for queue in queues.values() if queue]:
-            left = deadline - monotonic()
-            for queue in waiting:
-                for _ in range(min(hands, len(queue)) if left > step or hands == 1 else len(queue)):
-                    self._send(queue, this_round)
-            if this_round.done.acquire(timeout=max(min(step, left), 0)) or left <= 0:
+                queue = job[0]
+                if not queue.busy:
+                    queue.busy, queue.since = True, started
+                    groups.setdefault(queue if queue.slow else queue.plugin, deque()).append(job)
+                elif (behind is None or queue in behind) and started < queue.since + timeout:
+                    queue.afterwards.append(functools.partial(self._follow, job, this_round))
+                else:
+                    continue
+                this_round.unfinished += 1
+            if not this_round.unfinished:
                 return
-            hands *= 2
-        this_round.done.acquire(timeout=max(deadline - monotonic(), 0))
+        for group in groups.values():
+            self._send(group, this_round)
+        step = min(_SLOW, timeout / 4, wait / 4)
+        now, help_at, helpers = started, started + step, 2
+        while (left := min(this_round.latest_start + timeout, started + wait) - now) > 0:
+            pause = min(left, _LOOK) if cancelled else left
+            if this_round.done.acquire(timeout=max(min(pause, help_at - now), 0)):
+                return
+            given_up = cancelled is not None and cancelled()
+            if (now := monotonic()) >= help_at or given_up:
+                # Calls that wait behind a slow one get threads; at the last moment, one each.
+                last_moment = given_up or left <= 2 * step
+                for group in groups.values():
+                    for _ in range(len(group) if last_moment else min(helpers, len(group))):
+                        self._send(group, this_round)
+                help_at, helpers = now + step if any(groups.values()) else float("inf"), helpers * 2
+            if given_up:
+                return
 
-    def await_free(self, lanes: Iterable[Lane], timeout: float) -> None:
-        """Waits for the calls in flight, each until `timeout` seconds from its own start."""
-        for lane in lanes:
-            while lane.busy and monotonic() < lane.since + timeout:
-                sleep(0.001)
+    def call(self, queue: CallQueue, function: Callable[[], _Result], timeout: float) -> _Result:
+        """What `function` returns or raises on another thread. Raises `Overdue`."""
+        outcome: list[tuple[Any, BaseException | None]] = []
 
-    def when_free(self, lane: Lane, action: Callable[[], object]) -> None:
-        """Does `action` now or, if a call is in flight, as soon as that returns."""
+        def work() -> None:
+            try:
+                outcome.append((function(), None))
+            except BaseException as error:
+                outcome.append((None, error))
+
+        self.run([(queue, work)], timeout)
+        if not outcome:
+            raise Overdue(timeout)
+        result, error = outcome[0]
+        if isinstance(error, KeyboardInterrupt):  # on a worker, it was no Ctrl-C
+            raise RuntimeError("it raised KeyboardInterrupt") from error
+        if error is not None:
+            raise error
+        return result  # type: ignore[no-any-return]
+
+    def finish(self, jobs: Iterable[Job], timeout: float) -> None:
+        """Runs clean-up: each job for certain, but without waiting for a call that is in flight."""
+        free = [job for job in in_turn(jobs) if not self._defer(*job)]
+        self.run(free, timeout)
+
+    def _defer(self, queue: CallQueue, work: Callable[[], object]) -> bool:
         with self._lock:
-            if lane.busy:
-                lane.afterwards.append(action)
-                return
-        action()
+            if queue.busy:
+                queue.afterwards.append(work)
+            return queue.busy
 
     def close(self, patience: float = 0) -> None:
         """Ends the threads, waiting at most `patience` seconds for those in a call."""
@@ -121,19 +185,26 @@ class Workers:
         for worker in idle:
             worker.errand = None
             worker.wake.release()
-        deadline = monotonic() + max(patience, _PATIENCE)
-        for worker in self._all:
+        deadline = monotonic() + max(patience, _SLOW)
+        for worker in () if sys.is_finalizing() else self._all:
             if worker.thread is threading.current_thread():  # by way of the garbage collector
                 continue
             worker.thread.join(None if worker in idle else max(deadline - monotonic(), 0))
 
-    def _send(self, queue: deque[Job], this_round: _Round) -> None:
+    def _send(self, group: deque[Job], this_round: _Round) -> None:
+        if sys.is_finalizing():  # other threads no longer run
+            self._work(group, this_round, None)
+            return
         with self._lock:
             worker = self._idle.pop() if self._idle else None
         if worker is None:
-            worker = _Worker(self._serve)
+            try:
+                worker = _Worker(self._serve)
+            except RuntimeError:  # at the limit on threads, a call without a deadline must do
+                self._work(group, this_round, None)
+                return
             self._all.append(worker)
-        worker.errand = queue, this_round
+        worker.errand = group, this_round
         worker.wake.release()
 
     def _serve(self, worker: _Worker) -> None:
@@ -142,34 +213,48 @@ class Workers:
             signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGCHLD)
         )
         while worker.wake.acquire() and worker.errand is not None:
-            queue, this_round = worker.errand
-            finished = 0
-            while True:
-                with self._lock:
-                    this_round.unfinished -= finished
-                    complete = finished and not this_round.unfinished
-                    job = queue.popleft() if queue else None
-                    # Idle before the caller wakes, or its next round would start another thread.
-                    closed = self._closed
-                    if job is None and not closed:
-                        self._idle.append(worker)
-                if job is None:
-                    break
-                self._perform(*job)
-                finished = 1
-            if complete:
-                this_round.done.release()
-            if closed:
+            if not self._work(*worker.errand, worker):
                 return
 
-    def _perform(self, lane: Lane, work: Callable[[], object]) -> None:
-        started = monotonic()
-        work()
-        lane.slow = monotonic() - started > _PATIENCE
+    def _work(self, group: deque[Job], this_round: _Round, worker: _Worker | None) -> bool:
+        """Does the group's jobs. Returns whether the worker is to wait for more."""
+        finished = 0
         while True:
             with self._lock:
-                if not lane.afterwards:
-                    lane.busy = False
+                this_round.unfinished -= finished
+                complete = finished and not this_round.unfinished
+                job = group.popleft() if group else None
+                # Idle before the caller wakes, or its next round would start another thread.
+                stays = not self._closed
+                if job is None and stays and worker is not None:
+                    self._idle.append(worker)
+            if job is None:
+                break
+            self._perform(*job)
+            finished = 1
+        if complete:
+            this_round.done.release()
+        return stays
+
+    def _perform(self, queue: CallQueue, work: Callable[[], object]) -> None:
+        started = monotonic()
+        work()
+        queue.slow = monotonic() - started > _SLOW
+        while True:
+            with self._lock:
+                if not queue.afterwards:
+                    queue.busy = False
                     return
-                action = lane.afterwards.pop(0)
-            action()
+                work = queue.afterwards.pop(0)
+            work()
+
+    def _follow(self, job: Job, this_round: _Round) -> None:
+        """Does a job that had to wait for its queue."""
+        queue, work = job
+        queue.since = this_round.latest_start = monotonic()
+        work()
+        with self._lock:
+            this_round.unfinished -= 1
+            complete = not this_round.unfinished
+        if complete:
+            this_round.done.release()

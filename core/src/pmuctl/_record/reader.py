@@ -5,21 +5,26 @@ from __future__ import annotations
 import io
 import json
 import os
+import re
 import zlib
 from collections.abc import Iterator
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from pmuctl._api.errors import PmuctlError
 from pmuctl._api.readings import Missing
 from pmuctl._measure.tick import Tick
 from pmuctl._record import schema
-from pmuctl._record.schema import End, Header, Setup, decode, decode_reason
+from pmuctl._record.schema import Header, Setup, decode, decode_reason
+from pmuctl._results.stream import Ended
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 LONGEST_HEADER = 16 << 20
 LONGEST_LINE = 256 << 20
+#: What parsing one line may take. A line of brackets takes 25 times its length.
+MOST_MEMORY = 512 << 20
+_UNKNOWN_TYPE = re.compile(r'\s*{\s*"type"\s*:\s*"(?!(?:run|reason|tick|end)")\w+"')
 _LONGEST_TIME = 1 << 100
 _PADDING = " \t\r\n\0\x1a"  # a crash can leave zeros at a file's end
 
@@ -28,8 +33,14 @@ class RecordingError(PmuctlError):
     pass
 
 
+class Hole(NamedTuple):
+    """Ticks are missing before this line."""
+
+    line: int
+
+
 class Recording:
-    """An open recording. Iterate once: each run is a `Setup`, its ticks and, if whole, an `End`."""
+    """An open recording. Iterate once: each run is a `Setup`, its ticks and, if whole, `Ended`."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -78,6 +89,10 @@ class Recording:
             self._line += 1
             if len(line) == longest:
                 raise self._damaged(f"it is over {longest >> 20} MiB long")
+            if len(line) > MOST_MEMORY >> 7 and _parsing_cost(line) > MOST_MEMORY:
+                if _UNKNOWN_TYPE.match(line):
+                    continue
+                raise self._damaged(f"it would take over {MOST_MEMORY >> 20} MiB to read")
             if not line or line.strip(_PADDING):
                 return line
 
@@ -107,16 +122,17 @@ class Recording:
     def _damaged(self, cause: str, line: int | None = None) -> RecordingError:
         return RecordingError(f"{self.path}, line {line or self._line}, is damaged: {cause}")
 
-    def __iter__(self) -> Iterator[Setup | Tick | End]:
+    def __iter__(self) -> Iterator[Setup | Tick | Hole | Ended]:
         setup: Setup | None = None
         in_run = False
+        self._number = self._time_ns = 0
         while line := self._next_line(LONGEST_LINE):
             try:
                 record = json.loads(line.rstrip(_PADDING))
             except (ValueError, RecursionError):
-                place = self._line
+                number = self._line
                 if self._next_line(LONGEST_LINE):
-                    raise self._damaged("it is not JSON", place) from None
+                    raise self._damaged("it is not JSON", number) from None
                 self.cut = True
                 return
             try:
@@ -125,20 +141,43 @@ class Recording:
                     raise ValueError("it is out of place")
                 if kind == "tick":
                     assert setup is not None
-                    yield self._tick(record, len(setup.rows))
+                    tick = self._tick(record, len(setup.rows))
+                    if not self._follows(tick, record.get("number")):
+                        yield Hole(self._line)
+                    yield tick
                 elif kind == "reason":
                     self._reasons[record["id"]] = decode_reason(record)
                 elif kind == "run":
                     setup = setup if setup and len(record) == 1 else _setup(record)
-                    in_run = True
+                    in_run, self._number, self._time_ns = True, 0, 0
                     yield setup
                 elif kind == "end":
-                    in_run = False
-                    yield decode(End, record)
+                    in_run, ended = False, decode(Ended, record)
+                    skipped = self._is_whole_interval(ended.elapsed_ns - self._time_ns)
+                    if record["ticks"] != self._number if "ticks" in record else skipped:
+                        yield Hole(self._line)
+                    yield ended
             except ValueError as error:
                 raise self._damaged(str(error)) from None
             except (KeyError, TypeError, AttributeError):
                 raise self._damaged("it lacks a field, or has one of the wrong type") from None
+
+    def _follows(self, tick: Tick, number: int | None) -> bool:
+        """Whether no tick is missing before this one. Raises ValueError if it came already."""
+        last_number, last_ns = self._number, self._time_ns
+        self._number, self._time_ns = last_number + 1 if number is None else number, tick.time_ns
+        if last_number and (
+            self._number <= last_number or tick.time_ns < last_ns + (number is None)
+        ):
+            raise ValueError("its tick is repeated, or out of order")
+        if number is not None:
+            return number == last_number + 1
+        # Without numbers only the times tell, and counting may have been off for an interval.
+        passed, interval = tick.time_ns - last_ns, (self.header.interval or 0) * 1e9
+        return not (passed > 1.5 * interval and self._is_whole_interval(passed - tick.duration_ns))
+
+    def _is_whole_interval(self, time_ns: int) -> bool:
+        return bool(self.header.interval and time_ns > self.header.interval * 0.5e9)
 
     def _tick(self, record: dict[str, Any], rows: int) -> Tick:
         raws, times = record["raw"], (record["time_ns"], record["duration_ns"])
@@ -162,9 +201,12 @@ class Recording:
             if raws[row] is not None:
                 raise ValueError("a value is there and missing too")
             raws[row] = why
-        tick = Tick(*times, raws, enabled, running, self._by_row(record, "partial", rows))
-        tick.lost = self._by_row(record, "lost", rows)
-        return tick
+        windows = _expand(record["window"], rows) if "window" in record else ()
+        slack = {int(row): time for row, time in record.get("slack", {}).items()}
+        if not all(0 <= row < rows and _is_time(time) for row, time in slack.items()):
+            raise ValueError("its times are not valid")
+        partial, lost = (self._by_row(record, key, rows) for key in ("partial", "lost"))
+        return Tick(*times, raws, enabled, running, windows, slack, partial, lost)
 
     def _by_row(self, record: dict[str, Any], key: str, rows: int) -> dict[int, Missing]:
         reasons = {int(row): self._reasons[number] for row, number in record.get(key, {}).items()}
@@ -183,6 +225,11 @@ def is_recording(path: str) -> bool:
     except (OSError, EOFError, zlib.error):
         return False
     return start.startswith("{") and f'"{schema.FORMAT}"' in start
+
+
+def _parsing_cost(line: str) -> int:
+    """Roughly, in bytes."""
+    return 72 * (line.count("{") + line.count("[")) + 24 * line.count(",")
 
 
 def _is_time(value: object) -> bool:

@@ -11,16 +11,20 @@ from typing import Any, NamedTuple, TypeVar
 
 from pmuctl._api.readings import Missing
 from pmuctl._measure import tick
-from pmuctl._measure.rows import Row
+from pmuctl._measure.rows import Row, default_step
 from pmuctl._metrics.formula import Formula
+from pmuctl._results.stream import Ended
 
 FORMAT = "pmuctl-recording"
 VERSION = 1
-
 #: The reasons that the core acts on. Their codes are stored, so their words may change.
-CODES = {"idle": tick.IDLE, "disabled": tick.DISABLED, "caught_up": tick.CAUGHT_UP}
+CODES = {
+    "idle": tick.IDLE,
+    "disabled": tick.DISABLED,
+    "caught_up": tick.CAUGHT_UP,
+    "late": tick.LATE,
+}
 LARGEST = 1 << 400
-
 _Kept = TypeVar("_Kept", bound=tuple[Any, ...])
 
 
@@ -48,6 +52,13 @@ class Device(NamedTuple):
     labels: Mapping[str, str] = {}
 
 
+class Drive(NamedTuple):
+    """One that the user named."""
+
+    name: str
+    pmus: Sequence[str] = ()
+
+
 class Constant(NamedTuple):
     kind: str
     name: str
@@ -69,6 +80,7 @@ class Setup(NamedTuple):
 
     rows: Sequence[Row] = ()
     devices: Sequence[Device] = ()
+    drives: Sequence[Drive] = ()
     remarks: Sequence[Remark] = ()
     #: The metrics that were shown, and the assertions.
     metrics: Sequence[Formula] = ()
@@ -78,19 +90,36 @@ class Setup(NamedTuple):
     constants: Sequence[Constant] = ()
 
 
-class End(NamedTuple):
-    elapsed_ns: int
-    user_seconds: float | None = None
-    system_seconds: float | None = None
-    #: The command's exit status, if it had ended.
-    status: int | None = None
-
-
-_CLASSES = {each.__name__: each for each in (Row, Formula, Device, Constant, Remark)}
+#: The stored keys and their types. `?` allows null, `[]` makes a list, and `{}` is text by name.
+_KEYS: dict[type, str] = {
+    Header: "pmuctl:str started:str command:str[] title:str host:{} interval:float? repeat:int "
+    "aggregation:str cgroups:bool summary:bool hide_zero:bool",
+    Device: "pmu:str plugin:str identity:str labels:{}",
+    Drive: "name:str pmus:str[]",
+    Constant: "kind:str name:str pmu:str value:float? missing:Missing?",
+    Remark: "row:int state:str missing:Missing?",
+    Setup: "rows:Row[] devices:Device[] drives:Drive[] remarks:Remark[] metrics:Formula[] "
+    "rules:Formula[] definitions:Formula[] constants:Constant[]",
+    Row: "name:str event:str pmu:str plugin:str labels:{} unit:str scale:float offset:float "
+    "kind:str scope:str place:str counters:int cgroup:str filter:str? every:float? "
+    "expression_scale:float? bit_names:str[] caveat:str? sources:int keys:str[] aliases:str[] "
+    "hidden:bool step:int refresh:float?",
+    Formula: "name:str expression:str unit:str scale:float groups:str[] description:str "
+    "source:str? tolerance:float? missing:Missing? pmu:str labels:{} scope:str typed:bool "
+    "overview:bool",
+    Ended: "elapsed_ns:int user_seconds:float? system_seconds:float? status:int? timed_out:bool "
+    "interrupted:bool",
+}
+_TYPES = {kind: dict(key.split(":") for key in keys.split()) for kind, keys in _KEYS.items()}
+_CLASSES: dict[str, Any] = {kind.__name__: kind for kind in _KEYS}
 _CHOICES = {
     (Row, "kind"): ("counter", "gauge"),
     (Header, "aggregation"): ("global", "cpu", "core", "die", "socket", "node", "thread"),
 }
+
+
+def _usual_step(row: Row) -> int:
+    return default_step(row.unit, row.scale, per_cpu=row.per_cpu) if row.kind == "counter" else 0
 
 
 def encode(value: Any) -> Any:
@@ -99,11 +128,14 @@ def encode(value: Any) -> Any:
         code = next((code for code, known in CODES.items() if known == value), None)
         fields = {"reason": value.reason, "remedy": value.remedy, "unsupported": value.unsupported}
         return {key: item for key, item in (fields | {"code": code}).items() if item}
-    if hasattr(value, "_asdict"):
+    if type(value) in _TYPES:
         defaults = value._field_defaults
+        if isinstance(value, Row):
+            defaults = defaults | {"step": _usual_step(value)}
+        items = ((key, getattr(value, key)) for key in _TYPES[type(value)])
         return {
             key: encode(item)
-            for key, item in value._asdict().items()
+            for key, item in items
             if key not in defaults or item != defaults[key] or key in ("kind", "unit")
         }
     if isinstance(value, (list, tuple)):
@@ -116,14 +148,15 @@ def decode(kind: type[_Kept], record: Any) -> _Kept:
     if not isinstance(record, dict):
         raise ValueError(f"a {kind.__name__.lower()} must be an object")
     fields = {}
-    for key, annotation in kind.__annotations__.items():
+    for key, spelling in _TYPES[kind].items():
         if key in record:
-            text = str(getattr(annotation, "__forward_arg__", annotation))
-            fields[key] = _checked(key, text, record[key])
+            fields[key] = _checked(key, spelling, record[key])
             if fields[key] not in _CHOICES.get((kind, key), (fields[key],)):
                 raise ValueError(f"its {key} is unknown")
         elif key not in kind._field_defaults:  # type: ignore[attr-defined]
             raise ValueError(f"it lacks '{key}'")
+    if kind is Row and "step" not in fields:
+        fields["step"] = _usual_step(Row(**fields))
     return kind(**fields)
 
 
@@ -132,23 +165,22 @@ def decode_reason(record: Any) -> Missing:
         raise ValueError("a reason must be an object")
     return CODES.get(_checked("code", "str", record.get("code", ""))) or Missing(
         _checked("reason", "str", record.get("reason", "")),
-        _checked("remedy", "str | None", record.get("remedy")),
+        _checked("remedy", "str?", record.get("remedy")),
         unsupported=_checked("unsupported", "bool", record.get("unsupported", False)),
     )
 
 
-def _checked(key: str, annotation: str, value: Any) -> Any:
-    """`value` as the type that a field's annotation spells."""
-    if annotation.endswith(" | None") and value is None:
+def _checked(key: str, spelling: str, value: Any) -> Any:
+    if spelling.endswith("?") and value is None:
         return None
-    kind, _, inner = annotation.removesuffix(" | None").rstrip("]").partition("[")
+    kind = spelling.removesuffix("?")
+    if kind.endswith("[]") and isinstance(value, list):
+        return tuple(_checked(key, kind[:-2], item) for item in value)
     if kind in _CLASSES:
         return decode(_CLASSES[kind], value)
     if kind == "Missing":
         return decode_reason(value)
-    if kind in ("Sequence", "tuple") and isinstance(value, list):
-        return tuple(_checked(key, inner.removesuffix(", ..."), item) for item in value)
-    if kind == "Mapping" and isinstance(value, dict):
+    if kind == "{}" and isinstance(value, dict):
         return {name: _checked(key, "str", item) for name, item in value.items()}
     if kind == type(value).__name__ in ("str", "bool"):
         return value

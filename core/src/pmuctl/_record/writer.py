@@ -9,45 +9,23 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from pmuctl._api.errors import PluginError, PmuctlError
 from pmuctl._api.readings import Missing
-from pmuctl._api.target import Target
-from pmuctl._measure.meter import Meter
-from pmuctl._measure.tick import Tick
+from pmuctl._api.root import without_command
 from pmuctl._metrics.formula import Formula
-from pmuctl._metrics.sheet import Query, Sheet
+from pmuctl._perf import TARGET_CPU
 from pmuctl._record import schema
-from pmuctl._record.schema import Constant, Device, End, Header, Remark, Setup, encode
-from pmuctl._resolve.catalog import Catalog
+from pmuctl._record.schema import Constant, Device, Drive, Header, Remark, Setup, encode
+from pmuctl._results.stream import Consumer, RunEnd
+from pmuctl._results.table import Table
+from pmuctl._results.view import View
+from pmuctl._sources.query import Query
 
 _MOST_REASONS = 1000  # a plugin may fail in new words at every tick
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
-def refuse_existing(path: str) -> None:
-    if os.path.isfile(path):
-        raise PmuctlError(f"{path} exists", "choose another name, or add --force to replace it")
-
-
-class Recorder:
-    """After a failed write it tells `on_failure` and writes no more, so the file stays sound."""
-
-    def __init__(self, path: str, *, force: bool, on_failure: Callable[[str], None]) -> None:
-        self._path = path
-        self._on_failure = on_failure
-        self._reasons: dict[Missing, int] = {}
-        self._setup: Setup | None = None
-        # A pipe or a device has no content to lose.
-        replace = force or (os.path.exists(path) and not os.path.isfile(path))
-        flags = os.O_WRONLY | os.O_CREAT | (os.O_TRUNC if replace else os.O_EXCL)
-        try:
-            self._descriptor: int | None = os.open(path, flags, 0o666)
-        except OSError as error:
-            if not force:
-                refuse_existing(path)
-            raise PmuctlError(f"cannot write {path}: {error.strerror}") from None
-
-    def begin(self, header: Header) -> None:
+class Recorder(Consumer):
+    def __init__(self, header: Header, query: Query, write: Callable[[str], None]) -> None:
         system = os.uname()
         host = {
             "name": system.nodename,
@@ -55,25 +33,44 @@ class Recorder:
             "machine": system.machine,
             "cpus": str(os.cpu_count()),
         }
-        header = header._replace(started=time.strftime("%Y-%m-%dT%H:%M:%S%z"), host=host)
-        self._write({"format": schema.FORMAT, "version": schema.VERSION, **encode(header)})
+        self._header = header._replace(started=time.strftime("%Y-%m-%dT%H:%M:%S%z"), host=host)
+        self._query = query
+        self._write = write
+        self._reasons: dict[Missing, int] = {}
+        self._setup: Setup | None = None
+        self._ticks = 0
 
-    def begin_run(self, setup: Setup) -> None:
-        self._write({"type": "run", **(encode(setup) if setup != self._setup else {})})
-        self._setup = setup
+    def _put(self, record: Mapping[str, Any]) -> None:
+        self._write(_to_json(record) + "\n")
 
-    def tick(self, tick: Tick) -> None:
+    def _put_with_reasons(self, record: Mapping[str, Any]) -> None:
+        """A command line to paste is for the moment. From a file it could be a stranger's."""
+        self._write(without_command(_to_json(record), lambda text: _to_json(text)[1:-1]) + "\n")
+
+    def start(self, table: Table) -> None:
+        if self._setup is None:
+            self._put({"format": schema.FORMAT, "version": schema.VERSION, **encode(self._header)})
+        setup = _setup(self._query, table)
+        self._put_with_reasons({"type": "run", **(encode(setup) if setup != self._setup else {})})
+        self._setup, self._ticks = setup, 0
+
+    def tick(self, view: View) -> None:
         if len(self._reasons) > _MOST_REASONS:
             self._reasons.clear()
+        tick, self._ticks = view.tick, self._ticks + 1
         record: dict[str, Any] = {
             "type": "tick",
+            "number": self._ticks,
             "time_ns": tick.time_ns,
             "duration_ns": tick.duration_ns,
             "raw": tick.raws,
             "enabled": _run_lengths(tick.enabled),
+            "window": _run_lengths(tick.windows),
         }
         if tick.running != tick.enabled:
             record["running"] = _run_lengths(tick.running)
+        if tick.slack:
+            record["slack"] = tick.slack
         missing = {}
         if 0 in tick.running:
             missing = {row: raw for row, raw in enumerate(tick.raws) if isinstance(raw, Missing)}
@@ -81,58 +78,45 @@ class Recorder:
         for key, reasons in ("missing", missing), ("partial", tick.partial), ("lost", tick.lost):
             if reasons:
                 record[key] = self._numbered(reasons)
-        self._write(record)
+        self._put(record)
 
-    def end_run(self, end: End) -> None:
-        self._write({"type": "end", **encode(end)})
+    def end(self, run: RunEnd) -> None:
+        self._put({"type": "end", **encode(run.ended), "ticks": self._ticks})
 
     def _numbered(self, reasons: Mapping[int, Missing]) -> dict[int, int]:
         for why in reasons.values():
             if why not in self._reasons:
                 self._reasons[why] = len(self._reasons)
-                self._write({"type": "reason", "id": self._reasons[why], **encode(why)})
+                self._put_with_reasons({"type": "reason", "id": self._reasons[why], **encode(why)})
         return {row: self._reasons[why] for row, why in reasons.items()}
-
-    def _write(self, record: Mapping[str, Any]) -> None:
-        data = (_to_json(record) + "\n").encode()
-        try:
-            while data and self._descriptor is not None:
-                data = data[os.write(self._descriptor, data) :]
-        except OSError as error:
-            self.close()
-            self._on_failure(f"cannot write {self._path}: {error.strerror}; recording has stopped")
-
-    def close(self) -> None:
-        descriptor, self._descriptor = self._descriptor, None
-        if descriptor is not None:
-            try:
-                os.close(descriptor)
-            except OSError as error:  # a network file system may fail only now
-                self._on_failure(f"cannot write {self._path}: {error.strerror}")
 
 
 def _run_lengths(values: Sequence[int]) -> list[tuple[int, int]]:
+    if values and values.count(values[0]) == len(values):
+        return [(values[0], len(values))]
     return [(value, len(list(same))) for value, same in groupby(values)]
 
 
-def setup_of(catalog: Catalog, query: Query, target: Target, meter: Meter, sheet: Sheet) -> Setup:
+def _setup(query: Query, table: Table) -> Setup:
     """All that is needed to show a run, and to derive more from it, without any plugin."""
     pmus = list(dict.fromkeys(event.pmu for event in query.events))
-    known = {("constant", "target_cpu", ""): float(bool(target.cpus))} | (
-        query.book.constants if query.book else {}
+    known = {("constant", TARGET_CPU, ""): float(bool(query.target.cpus))} | (
+        query.names.constants if query.names else {}
     )
-    defined = [f for each in query.book.defined.values() for f in each] if query.book else []
+    defined = [f for each in query.names.defined.values() for f in each] if query.names else []
+    rows = list(enumerate(table.events))
     return Setup(
-        rows=sheet.rows,
+        rows=table.events,
         devices=[Device(p.name, p.plugin, p.identity, p.labels) for p in pmus if not p.absent],
+        drives=[Drive(name, sorted(own)) for name, own in table.drives.items()],
         remarks=[
-            *(Remark(row, "hopeless", why) for row, why in meter.hopeless.items()),
-            *(Remark(row, "narrowed", why) for row, why in dict(meter.narrowings()).items()),
+            *(Remark(number, "hopeless", row.failure) for number, row in rows if row.failure),
+            *(Remark(number, "narrowed", row.narrowed) for number, row in rows if row.narrowed),
         ],
         metrics=[program.formula for program in query.metrics],
         rules=[program.formula for program in query.rules],
         # Of two with one name and PMU the first is used: the one that the run knew.
-        definitions=[*defined, *_metrics_on_offer(catalog, query, defined)],
+        definitions=[*defined, *_metrics_on_offer(query, defined)],
         constants=[
             Constant(*key, missing=value) if isinstance(value, Missing) else Constant(*key, value)
             for key, value in known.items()
@@ -140,21 +124,15 @@ def setup_of(catalog: Catalog, query: Query, target: Target, meter: Meter, sheet
     )
 
 
-def _metrics_on_offer(catalog: Catalog, query: Query, defined: list[Formula]) -> list[Formula]:
+def _metrics_on_offer(query: Query, defined: list[Formula]) -> list[Formula]:
     """The metrics of the recorded PMUs that were not asked for, for a later `report -M`."""
     used = {event.pmu for event in query.events if event.pmu.type >= 0}
     on_cpus = {pmu.plugin for pmu in used if pmu.scope.per_cpu}
     taken = {formula.name.lower() for formula in defined}
-    formulas = []
-    for pmu in catalog.pmus(*sorted({pmu.plugin for pmu in used})) if used else ():
-        if pmu in used or (pmu.scope.per_cpu and pmu.plugin in on_cpus):
-            try:
-                metrics = catalog._lookup.metrics(pmu)
-            except PluginError:
-                continue  # its events were found another way
-            formulas += [
-                Formula.of(metric, None if pmu.scope.per_cpu else pmu)
-                for metric in metrics
-                if metric.name.lower() not in taken
-            ]
-    return formulas
+    return [
+        Formula.of(metric, None if pmu.scope.per_cpu else pmu)
+        for pmu in (query.catalog.pmus(*sorted({pmu.plugin for pmu in used})) if used else ())
+        if pmu in used or (pmu.scope.per_cpu and pmu.plugin in on_cpus)
+        for metric in query.catalog._metrics(pmu)
+        if metric.name.lower() not in taken
+    ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import attrs
@@ -17,13 +17,15 @@ from pmuctl._api.host import Host
 from pmuctl._api.pmu import Pmu
 from pmuctl._api.readings import Missing
 from pmuctl._plugins.entries import Entry, file_entry, installed_entries
-from pmuctl._plugins.registry import Registry
-from pmuctl._resolve.events import event_fields, resolve_text
+from pmuctl._plugins.registry import DeviceKey, Registry
+from pmuctl._resolve.events import event_fields, resolve_listed, resolve_text
 from pmuctl._resolve.lookup import Lookup
 from pmuctl._resolve.search import Search
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+    from pmuctl._resolve.drives import DriveChoice
 
 DEFAULT_READ_TIMEOUT = 2.0
 
@@ -47,12 +49,11 @@ class Catalog:
         read_timeout: float = DEFAULT_READ_TIMEOUT,
     ) -> None:
         self.host = host or Host.from_environment()
-        self.read_timeout = read_timeout
-        self._wanted: Callable[[Pmu], bool] = lambda pmu: True
+        self._drives: DriveChoice | None = None
         if devices:
             from pmuctl._resolve.drives import DriveChoice
 
-            self._wanted = functools.cache(DriveChoice(self.host, names(devices)))
+            self._drives = DriveChoice(self.host, names(devices))
         #: For the library's callers that share it between threads.
         self._lock = threading.RLock()
         self._pid = os.getpid()
@@ -61,7 +62,10 @@ class Catalog:
             for name, plugin in (plugins or {}).items()
         ]
         given += map(file_entry, plugin_files)
-        self._registry = Registry(self.host, installed_entries() if plugins is None else (), given)
+        installed = installed_entries() if plugins is None else ()
+        self._registry = Registry(self.host, installed, given, read_timeout)
+        #: What devices said that they support, kept only once `_follow_devices` is called.
+        self._probed: dict[Pmu, list[Event | Metric]] | None = None
         self._lookup = Lookup(self._registry)
         self._search = Search(self._registry, self._lookup, self._wanted)
 
@@ -75,6 +79,14 @@ class Catalog:
         """Releases every PMU. One whose call hangs is released when that returns, which this
         waits for at most `patience` seconds."""
         self._registry.close(patience)
+
+    @property
+    def read_timeout(self) -> float:
+        return self._registry.read_timeout
+
+    @read_timeout.setter
+    def read_timeout(self, seconds: float) -> None:
+        self._registry.read_timeout = seconds
 
     @property
     def problems(self) -> list[PluginError]:
@@ -101,8 +113,14 @@ class Catalog:
 
     def offers(self, pmus: Iterable[Pmu], *, probe: bool = True) -> dict[Pmu, list[Event | Metric]]:
         """Each PMU's events and metrics. With `probe`, devices are asked what they support."""
-        registry = self._registry
         pmus = list(pmus)
+        if not probe or self._probed is None:
+            return self._offers(pmus, probe)
+        self._probed.update(self._offers([pmu for pmu in pmus if pmu not in self._probed], True))
+        return {pmu: self._probed[pmu] for pmu in pmus}
+
+    def _offers(self, pmus: list[Pmu], probe: bool) -> dict[Pmu, list[Event | Metric]]:
+        registry = self._registry
         answers: dict[Pmu, list[Event | Metric]] = {}
 
         def ask(pmu: Pmu) -> None:
@@ -113,7 +131,7 @@ class Catalog:
                 answers[pmu] = []
 
         if probe:
-            jobs = [(registry.lane(p), functools.partial(ask, p)) for p in pmus if p.may_block]
+            jobs = [(registry.queue(p), functools.partial(ask, p)) for p in pmus if p.may_block]
             registry.workers.run(jobs, self.read_timeout)
             for pmu in pmus:
                 if not pmu.may_block:
@@ -132,6 +150,84 @@ class Catalog:
                     items = []
             offered[pmu] = [attrs.evolve(i, missing=missing) for i in items] if missing else items
         return offered
+
+    # The rest is for the core alone.
+
+    def _wanted(self, pmu: Pmu) -> bool:
+        return self._drives is None or self._drives.keeps(pmu)
+
+    def _named_drives(self, pmus: Iterable[Pmu]) -> dict[str, list[str]]:
+        """For each drive that the user named, the names of its PMUs among these."""
+        return self._drives.pmus_by_drive(pmus) if self._drives else {}
+
+    def _use_only(self, plugins: Sequence[str]) -> None:
+        if plugins:
+            self._registry.use_only(plugins)
+
+    def _describe_plugins(self) -> str:
+        return self._registry.describe_installed()
+
+    def _report(self, problem: PluginError) -> None:
+        self._registry.report(problem)
+
+    def _blame(self, plugin: str, doing: str, cause: BaseException | str) -> Missing:
+        """Reports a plugin's fault, and returns it as the reason for a row."""
+        fault = self._registry.plugins[plugin].fault(doing, cause)
+        self._registry.report(fault)
+        return Missing(fault.reason, fault.remedy)
+
+    def _pmus_knowing(self, name: str) -> list[Pmu]:
+        """The PMUs of the plugins that may have an event, metric or group of this name."""
+        pmus: list[Pmu] = []
+        for plugin in self._registry.plugins.values():
+            if plugin.entry.may_know_name(name):
+                pmus += filter(self._wanted, self._registry.pmus(plugin))
+                if plugin.error and plugin.entry.declares_name(name):
+                    self._registry.report(plugin.error)
+        return pmus
+
+    def _metrics(self, pmu: Pmu) -> list[Metric]:
+        """Without asking the device. A fault is reported to those who ask for its events."""
+        try:
+            return self._lookup.metrics(pmu)
+        except PluginError:
+            return []
+
+    def _resolve_from(self, first: Pmu | None, text: str, *, merge: bool) -> list[ResolvedEvent]:
+        return resolve_text(self._search, text, merge=merge, first=first)
+
+    def _resolve_in(self, plugins: Sequence[str], text: str) -> list[ResolvedEvent]:
+        """As if only these plugins were installed."""
+        chosen = [self._registry.named(name) for name in plugins]
+        search = Search(self._registry, self._lookup, self._wanted, chosen)
+        return resolve_text(search, text, merge=False)
+
+    def _resolve_listed(self, pmu: Pmu, event: Event) -> ResolvedEvent:
+        return resolve_listed(self._lookup, pmu, event)
+
+    def _follow_devices(self) -> None:
+        """From now on, each device is asked only once what it supports."""
+        self._probed = {}
+
+    def _refresh(self, renew: Collection[DeviceKey]) -> bool:
+        """Looks again at which devices there are, and says whether that has changed."""
+        if self._drives is not None:
+            self._drives.hold(self._registry.present())
+        changed = self._registry.refresh(renew)
+        if changed:
+            if self._drives is not None:
+                self._drives.follow(self._registry.present())
+            self._search = Search(self._registry, self._lookup, self._wanted)
+        return changed
+
+    def _release_retired(self, in_use: Collection[Pmu]) -> None:
+        for pmu in self._registry.release_retired(in_use):
+            self._lookup.forget(pmu)
+            (self._probed or {}).pop(pmu, None)
+
+    def _forget_returned(self, pmu: Pmu) -> None:
+        self._lookup.forget(pmu)
+        self._registry.forget(pmu)
 
     def _after_fork(self) -> None:
         """A forked child has none of the threads that held our locks and made our calls."""

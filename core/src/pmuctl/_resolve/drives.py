@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import re
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from pmuctl._api.errors import TargetError
-from pmuctl._api.host import Host, read_text
+from pmuctl._api.host import Host, list_folder, read_text
 from pmuctl._api.pmu import Pmu
+from pmuctl._api.sysfs import drive_serial
 
 _WAYS = "name a serial, a block device or a file on the drive"
 
@@ -29,11 +31,19 @@ class DriveChoice:
         self._folders = {disk: {disk, *self._devices(disk, controllers)} for disk in disks}
         self._folders.update({controller: {controller} for controller in controllers})
         self._all = set().union(*self._folders.values())
-        self._serials = {folder: serial for folder in self._all if (serial := _serial(folder))}
+        self._serials = {folder: serial for folder in self._all if (serial := drive_serial(folder))}
         self._chosen: set[Path] = set()
+        #: The drives at the bottom of what was named, by how they are to be called.
+        self._named: dict[str, set[Path]] = {}
         for name in names:
-            for found in self._find(name):
-                self._chosen |= self._folders.get(found, {found})
+            found = {each: self._folders.get(each, {each}) for each in self._find(name)}
+            self._chosen.update(*found.values())
+            physical = _physical(found, controllers)
+            for folders in physical:
+                own = min((folder.name for folder in folders if folder in found), default=name)
+                self._named[f"{own} (of {name})" if physical[1:] else name] = folders
+        self._kept: dict[Pmu, bool] = {}
+        self._held: tuple[set[object], set[str]] | None = None
 
     @staticmethod
     def _devices(disk: Path, controllers: list[Path]) -> list[Path]:
@@ -43,14 +53,47 @@ class DriveChoice:
         # Under native multipath, the device is a subsystem with a link to each controller.
         return [device, *(path for path in map(_real, _children(device)) if path in controllers)]
 
-    def __call__(self, pmu: Pmu) -> bool:
+    def _owners(self, pmu: Pmu) -> set[Path]:
+        """The folders of the drive that the PMU is of; none if it is no drive's."""
         if pmu.sysfs_path is not None:
             path = _real(pmu.sysfs_path)
             nearest = next((each for each in (path, *path.parents) if each in self._all), None)
             if nearest is not None:
-                return nearest in self._chosen
-        owners = {f for f, serial in self._serials.items() if serial == pmu.labels.get("serial")}
-        return not owners or bool(owners & self._chosen)
+                return {nearest}
+        return {f for f, serial in self._serials.items() if serial == pmu.labels.get("serial")}
+
+    def keeps(self, pmu: Pmu) -> bool:
+        if pmu not in self._kept:
+            owners = self._owners(pmu)
+            self._kept[pmu] = not owners or bool(owners & self._chosen)
+        return self._kept[pmu]
+
+    def pmus_by_drive(self, pmus: Iterable[Pmu]) -> dict[str, list[str]]:
+        """By named drive, the PMUs that are of it. Under "" are those of any chosen device."""
+        owners = {pmu.name: self._owners(pmu) for pmu in pmus}
+        return {
+            name: [pmu for pmu, its in owners.items() if its & folders]
+            for name, folders in (self._named | {"": self._chosen}).items()
+        }
+
+    def hold(self, present: Mapping[Any, Pmu]) -> None:
+        """Notes, once, which devices were meant: their names and folders may pass to others."""
+        if self._held is None:
+            kept = {key: pmu for key, pmu in present.items() if self.keeps(pmu)}
+            serials = {pmu.labels.get("serial", "") for pmu in kept.values()}
+            self._held = set(kept), serials - {""}
+
+    def follow(self, present: Mapping[Any, Pmu]) -> None:
+        """Keeps to the devices that `hold` noted, now that the devices have changed."""
+        assert self._held is not None
+        keys, serials = self._held
+        now = DriveChoice(self._host, ())
+        self._all, self._serials, self._chosen = now._all, now._serials, set()
+        self._kept = {
+            pmu: True
+            for key, pmu in present.items()
+            if key in keys or pmu.labels.get("serial") in serials
+        }
 
     def _find(self, name: str) -> list[Path]:
         # A bare word is a serial or a device's name before it is a file in the current folder.
@@ -137,22 +180,22 @@ class DriveChoice:
             yield from self._by_path(backing, seen)
 
 
+def _physical(found: dict[Path, set[Path]], controllers: list[Path]) -> list[set[Path]]:
+    """The drives among these, each as all its folders. Volumes count only if there is no drive."""
+    drives: list[set[Path]] = []
+    for disk, folders in found.items():
+        if len(folders) > 1 or disk in controllers:
+            joined = folders.union(*(drive for drive in drives if drive & folders))
+            drives = [*(drive for drive in drives if not drive & folders), joined]
+    return drives or [set(found)]
+
+
 def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
 def _children(folder: Path) -> list[Path]:
-    try:
-        return sorted(folder.iterdir())
-    except OSError:
-        return []
-
-
-def _serial(folder: Path) -> str:
-    try:  # SCSI's Unit Serial Number page is text after a header of four bytes
-        return (folder / "vpd_pg80").read_bytes()[4:].decode(errors="replace").strip(" \0")
-    except OSError:
-        return read_text(folder / "serial") or ""
+    return [folder / name for name in list_folder(folder)]
 
 
 def _mount_sources(host: Host, path: str) -> list[str]:

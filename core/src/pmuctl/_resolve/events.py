@@ -68,6 +68,14 @@ def resolve_listed(lookup: Lookup, pmu: Pmu, listed: Event) -> ResolvedEvent:
     return ResolvedEvent(**fields, pmu=pmu, label=label, text=label, origin=(listed.name, ()))
 
 
+def counted(event: ResolvedEvent) -> object:
+    """Equal for events of one device that count the same thing."""
+    on_cpus = (event.pmu.name, event.type) if event.pmu.scope.per_cpu else None
+    configs = event.config, event.config1, event.config2, event.config3
+    where = event.cpus, event.modifiers, event.filter, event.cgroup
+    return on_cpus, event.name, *configs, *event.settings.items(), *where
+
+
 def given_name(event: ResolvedEvent) -> str | None:
     """The event's `name=`, unless a glob made it the name of several."""
     if "name=" not in event.text or "name=" in event.label:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from pmuctl._api.errors import EventError, PluginError
+from pmuctl._api.errors import EventError, PluginError, UnknownEventError
 from pmuctl._api.events import Event, Term
 from pmuctl._api.pmu import Pmu, Scope
 from pmuctl._api.readings import Missing
 from pmuctl._parse.events import EventSpec, check_modifiers, parse_number
-from pmuctl._plugins.entries import is_glob
+from pmuctl._plugins.entries import Entry, is_glob
 from pmuctl._plugins.plugin import Plugin
 from pmuctl._plugins.registry import Registry
 from pmuctl._resolve.lookup import Lookup
@@ -37,7 +37,14 @@ class _Attempt:
 
 
 class Search:
-    def __init__(self, registry: Registry, lookup: Lookup, wanted: Callable[[Pmu], bool]) -> None:
+    def __init__(
+        self,
+        registry: Registry,
+        lookup: Lookup,
+        wanted: Callable[[Pmu], bool],
+        only: Sequence[Plugin] = (),
+    ) -> None:
+        self._only = only
         self._registry = registry
         self._lookup = lookup
         self._wanted = wanted
@@ -45,45 +52,64 @@ class Search:
 
     def matches(self, spec: EventSpec, first: Pmu | None = None) -> list[Match]:
         """What `spec` means on `first` or else anywhere. Raises `EventError` if nothing."""
-        if first is not None and (found := self.bare(spec, [first])):
+        if first is not None and (found := self._as_event_of(spec, [first])):
             return found
         attempt = _Attempt()
-        plugins = list(self._registry.plugins.values())
-        owners: list[Plugin] = []
-        if spec.terms is not None:
-            owners = [plugin for plugin in plugins if plugin.entry.prefixes_pmu(spec.name)]
-            pmus = self._pmus_named(spec.name, owners, attempt)
-            if not pmus or is_glob(spec.name):
-                others = [p for p in plugins if p not in owners and p.entry.declares_pmu(spec.name)]
-                pmus += self._pmus_named(spec.name, others, attempt)
-            if pmus:
-                return self._on_named_pmus(spec, pmus, attempt)
-
-        asked = [plugin for plugin in plugins if plugin.entry.may_know_name(spec.name)]
-        if spec.terms is not None and (pmus := self._pmus_named(spec.name, asked, attempt)):
-            return self._on_named_pmus(spec, pmus, attempt)
-        if found := self.bare(spec, self._pmus(asked, attempt), attempt):
-            for plugin, fault in attempt.faults.items():
-                if plugin.entry.declares_name(spec.name):
-                    self._registry.report(fault)
-            return found
-        if not attempt.errors and (found := self._by_type(spec)):
-            return found
-        if spec.terms is not None and not attempt.errors:
-            pmus = self._pmus_named(spec.name, plugins, _Attempt())
-            present = self._pmus(owners, attempt)
-            if pmus or (present and all(pmu.absent for pmu in present)):
-                return self._on_named_pmus(spec, pmus or present, attempt)
+        # Each way loads more plugins than the one before.
+        for way in self._as_pmu, self._as_event, self._as_type, self._as_undeclared_pmu:
+            if found := way(spec, attempt):
+                return found
         if attempt.errors:
             raise attempt.errors[0]
-
         # A broken plugin costs only its own rows, but must not turn a typing slip into one.
-        unknown = self._unknown(spec, owners)
+        unknown = self._unknown(spec)
         for plugin, fault in attempt.faults.items():
-            surely_its = plugin in owners or plugin.entry.declares_name(spec.name)
-            if surely_its or "did you mean" not in (unknown.remedy or ""):
+            surely_its = plugin in self._owners(spec) or plugin.entry.declares_name(spec.name)
+            if surely_its or not unknown.similar:
                 return [self._stand_in(spec, plugin, fault)]
         raise unknown
+
+    def _plugins(self, wanted: Callable[[Entry], bool] = bool) -> list[Plugin]:
+        return [
+            plugin
+            for plugin in self._only or self._registry.plugins.values()
+            if wanted(plugin.entry)
+        ]
+
+    def _owners(self, spec: EventSpec) -> list[Plugin]:
+        """The plugins whose names start the PMU's name in `pmu/terms/`."""
+        return self._plugins(lambda entry: spec.terms is not None and entry.prefixes_pmu(spec.name))
+
+    def _as_pmu(self, spec: EventSpec, attempt: _Attempt) -> list[Match]:
+        if spec.terms is None:
+            return []
+        name, owners = spec.name, self._owners(spec)
+        pmus = self._pmus_named(name, owners, attempt)
+        if not pmus or is_glob(name):
+            declaring = self._plugins(lambda entry: entry.declares_pmu(name))
+            pmus += self._pmus_named(name, [p for p in declaring if p not in owners], attempt)
+        if not pmus:
+            knowing = self._plugins(lambda entry: entry.may_know_name(name))
+            pmus = self._pmus_named(name, knowing, attempt)
+        return self._on_named_pmus(spec, pmus, attempt) if pmus else []
+
+    def _as_event(self, spec: EventSpec, attempt: _Attempt) -> list[Match]:
+        asked = self._plugins(lambda entry: entry.may_know_name(spec.name))
+        found = self._as_event_of(spec, self._pmus(asked, attempt), attempt)
+        for plugin, fault in attempt.faults.items():
+            if found and plugin.entry.declares_name(spec.name):
+                self._registry.report(fault)
+        return found
+
+    def _as_undeclared_pmu(self, spec: EventSpec, attempt: _Attempt) -> list[Match]:
+        """Any plugin's PMU of that name, or else the stand-in for hardware that is not there."""
+        if spec.terms is None or attempt.errors:
+            return []
+        pmus = self._pmus_named(spec.name, self._plugins(), _Attempt())
+        present = self._pmus(self._owners(spec), attempt)
+        if pmus or (present and all(pmu.absent for pmu in present)):
+            return self._on_named_pmus(spec, pmus or present, attempt)
+        return []
 
     def _stand_in(self, spec: EventSpec, plugin: Plugin, fault: PluginError) -> Match:
         self._registry.report(fault)
@@ -117,7 +143,7 @@ class Search:
                 found += index.get(name) or folded
         return found
 
-    def bare(
+    def _as_event_of(
         self, spec: EventSpec, pmus: list[Pmu], attempt: _Attempt | None = None
     ) -> list[Match]:
         """What `spec`'s name, as an event's, means on `pmus`."""
@@ -130,9 +156,9 @@ class Search:
                 )
             if found or attempt.errors:
                 break
-        return self._narrowed(found, spec)
+        return self._chosen(found, spec)
 
-    def _narrowed(self, found: list[Match], spec: EventSpec) -> list[Match]:
+    def _chosen(self, found: list[Match], spec: EventSpec) -> list[Match]:
         """Drops devices that were not chosen, and stand-ins if real hardware answered."""
         chosen = [match for match in found if self._wanted(match.pmu)]
         if found and not chosen:
@@ -191,7 +217,7 @@ class Search:
                         break
             if found:
                 alone = len(pmus) == 1 and not is_glob(spec.name)
-                return [match._replace(pmu_named=alone) for match in self._narrowed(found, spec)]
+                return [match._replace(pmu_named=alone) for match in self._chosen(found, spec)]
             if stage == "names" and attempt.errors:
                 raise attempt.errors[0]
         for plugin, fault in attempt.faults.items():
@@ -213,13 +239,13 @@ class Search:
                     )
         return error
 
-    def _by_type(self, spec: EventSpec) -> list[Match]:
+    def _as_type(self, spec: EventSpec, attempt: _Attempt) -> list[Match]:
         """`TYPE:CONFIG`, for a type that no plugin took as a name of its own."""
         number, _, rest = spec.name.partition(":")
         pmu_type, config = parse_number(number), parse_number(rest)
-        if pmu_type is None or config is None:
+        if pmu_type is None or config is None or attempt.errors:
             return []
-        pmus = self._pmus(self._registry.plugins.values(), _Attempt())
+        pmus = self._pmus(self._plugins(), _Attempt())
         for pmu in pmus:
             if pmu.type == pmu_type:
                 if conflict := self._registry.conflicts.get(pmu.plugin):
@@ -239,24 +265,32 @@ class Search:
                 continue  # reported only to those who ask for its events
         return names
 
-    def _unknown(self, spec: EventSpec, owners: list[Plugin]) -> EventError:
-        if present := [pmu.name for pmu in self._pmus(owners, _Attempt())]:
+    def _unknown(
+        self,
+        spec: EventSpec,
+    ) -> UnknownEventError:
+        if present := [pmu.name for pmu in self._pmus(self._owners(spec), _Attempt())]:
             shown = ", ".join(present[:8]) + (", ..." if present[8:] else "")
-            return EventError(f"no PMU is named '{spec.name}'", f"use {shown}", position=spec.start)
-        pmus = self._pmus(self._registry.plugins.values(), _Attempt())
+            return UnknownEventError(
+                f"no PMU is named '{spec.name}'", f"use {shown}", position=spec.start
+            )
+        pmus = self._pmus(self._plugins(), _Attempt())
         head, _, tail = spec.name.rpartition(":")
-        if head and not is_glob(head) and self.bare(EventSpec(head), pmus):
+        if head and not is_glob(head) and self._as_event_of(EventSpec(head), pmus):
             check_modifiers(tail, spec.start + len(head) + 1, "")
         known = self._event_names(pmus)
         if spec.terms is not None:
             known.update(*((pmu.name, *pmu.aliases) for pmu in pmus))
-        return EventError(
+        hint = did_you_mean(spec.name, known)
+        error = UnknownEventError(
             f"unknown {'event' if spec.terms is None else 'PMU or event'} '{spec.name:.80}'",
-            did_you_mean(spec.name, known)
+            hint
             or "see 'pmuctl list', or install the plugin that has it; "
             + self._registry.describe_installed(),
             position=spec.start,
         )
+        error.similar = hint is not None
+        return error
 
 
 #: Only so many valueless terms are tried as the event's name, which keeps the search linear.

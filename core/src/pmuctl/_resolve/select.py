@@ -1,12 +1,12 @@
-"""Chooses the events and metrics to list."""
+"""Chooses what to list, and what to read or watch unasked."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from pmuctl._api.events import Event, Metric
-from pmuctl._api.pmu import Pmu
+from pmuctl._api.events import Event, Metric, ResolvedEvent
+from pmuctl._api.pmu import Pmu, Scope
 from pmuctl._plugins.entries import is_glob
 from pmuctl._resolve.catalog import Catalog
 
@@ -63,3 +63,25 @@ def _is_wanted(filters: Sequence[str], pmu: Pmu, item: Event | Metric) -> bool:
     return any(CATEGORIES.get(word) in kinds for word in filters) or (
         bool(words) and matches_any(words, *names)
     )
+
+
+def pmus_to_read(catalog: Catalog, plugins: Sequence[str]) -> list[Pmu]:
+    """Every device. What is counted by process must be polled, so its plugin must be named."""
+    scopes = (Scope.DEVICE, Scope.TARGET) if plugins else (Scope.DEVICE,)
+    return [pmu for pmu in catalog.pmus(*plugins) if pmu.scope in scopes]
+
+
+def has_present_value(pmu: Pmu, event: Event) -> bool:
+    return pmu.scope is Scope.DEVICE or (pmu.scope is Scope.TARGET and event.kind == "gauge")
+
+
+def everything_readable(catalog: Catalog, pmus: Iterable[Pmu]) -> list[ResolvedEvent]:
+    """The PMUs' events that are not known to be unsupported, and that may be read unasked."""
+    return [
+        catalog._resolve_listed(pmu, item)
+        for pmu, items in catalog.offers(pmus).items()
+        for item in items
+        if isinstance(item, Event)
+        and has_present_value(pmu, item)
+        and not (item.on_request or is_hidden(item))
+    ]

@@ -40,6 +40,7 @@ def disk_events(hardware: bool, missing: Missing | None) -> Iterator[Event]:
             config=field,
             unit=unit,
             scale=_SECTOR if unit == "B" else 1,
+            step=0 if unit == "B" else None,  # requests are of whole sectors
             kind="gauge" if name == "disk_in_flight" else "counter",
             description=description,
             wraps_at=2**32 if unit == "msec" else None,  # also on 64-bit kernels

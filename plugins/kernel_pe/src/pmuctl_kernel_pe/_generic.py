@@ -9,6 +9,8 @@ from pmuctl import Event, EventError
 
 # enum perf_type_id
 HARDWARE, SOFTWARE, TRACEPOINT, CACHE, RAW, BREAKPOINT = range(6)
+#: The configs of cpu-clock and task-clock.
+CLOCKS = (0, 1)
 
 #: On a hybrid CPU, a hardware or cache config carries its core PMU's type from this bit up.
 PMU_TYPE_SHIFT = 32
@@ -67,7 +69,7 @@ _RESULTS = ("refs reference ops access", "misses miss")
 
 def software_units(config: int) -> dict[str, Any]:
     """The two clocks count nanoseconds, which perf shows as msec."""
-    if config < 2:
+    if config in CLOCKS:
         return {"unit": "msec", "scale": 1e-6, "expression_scale": 1}
     return {"unit": "", "scale": 1, "expression_scale": None}
 

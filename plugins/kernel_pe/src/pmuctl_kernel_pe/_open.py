@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from pmuctl import Missing, Narrowed, Opened, ResolvedEvent, Target
 from pmuctl_kernel_pe import _attr
 from pmuctl_kernel_pe._attr import DUMMY, Attr, attr_of
-from pmuctl_kernel_pe._generic import SOFTWARE
+from pmuctl_kernel_pe._generic import CLOCKS, SOFTWARE
 from pmuctl_kernel_pe._groups import DOES_NOT_FIT, open_member, plan
 from pmuctl_kernel_pe._handle import Handle, offline, read_retrying, read_size
 from pmuctl_kernel_pe._syscalls import Location
@@ -167,7 +167,11 @@ class _Opener:
         if member.filter_error:
             return self.reasons.bad_filter(event, member.filter_error)
         group.descriptors.append(member.descriptor)
-        return self.reasons.narrowed(member.added) if member.added else None
+        if not member.added:
+            return None
+        # The clocks heed exclusions only when they sample.
+        is_clock = event.type == SOFTWARE and event.config in CLOCKS
+        return self.reasons.narrowed(member.added, counts_all=is_clock)
 
     def _open(self, group: _Group, attr: Attr) -> int:
         where = self.location

@@ -56,10 +56,11 @@ class Reasons:
         attr = attr.having(_attr.DISABLED)
         return self._machine.kernel.refusal(attr, location.pid, location.cpu, location.cgroup)
 
-    def narrowed(self, modifiers: str) -> Narrowed:
+    def narrowed(self, modifiers: str, *, counts_all: bool = False) -> Narrowed:
         if "u" not in modifiers:
             return Narrowed(modifiers, "this PMU cannot count inside virtual machines")
-        return Narrowed(modifiers, self._forbids("counting in the kernel"), _lower_paranoid(1))
+        reason = self._forbids("counting in the kernel")
+        return Narrowed(modifiers, reason, _lower_paranoid(1), counts_all=counts_all)
 
     def bad_filter(self, event: ResolvedEvent, error: OSError) -> Missing:
         if event.type != TRACEPOINT and event.pmu.state.text("nr_addr_filters") is None:

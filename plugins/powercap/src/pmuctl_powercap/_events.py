@@ -10,6 +10,7 @@ from pmuctl_powercap._zones import KINDS, Zone
 # Two wraps between reads look like one. No zone draws this much, so none wraps sooner.
 _MOST_WATTS = 2000
 _GAP_LIMITS = (1.0, 60.0)  # seconds
+_REFRESH = 0.001  # the processor updates its energy registers about so often
 _METRICS = {
     "package": ("package", "all processor packages"),
     "dram": ("dram", "all memory"),
@@ -28,6 +29,7 @@ def zone_event(zone: Zone, missing: Missing | None = None) -> Event:
         description=KINDS[zone.kind],
         wraps_at=zone.range,
         max_gap=min(max(zone.range / 1e6 / _MOST_WATTS, least), most) if zone.range else most,
+        refresh=_REFRESH,
         caveat="one core only" if zone.one_core else None,
         headline=zone.kind in _METRICS,
         missing=missing,

@@ -13,6 +13,7 @@ TYPE_RANGE = range(0xFFFFFFFE, 0xFFFFFFFF)
 _DURATION, _USER, _SYSTEM = 1, 2, 3
 # A process takes its CPU time with it when its parent reaps it.
 _CPU_TIME_GAP = 1.0
+_CPU_TIME_STEP = 10_000_000  # procfs counts in hundredths of a second
 _TIMES = (
     (_DURATION, "duration_time", None, "Time that passed"),
     (_USER, "user_time", _CPU_TIME_GAP, "CPU time that the target spent in user space"),
@@ -53,6 +54,7 @@ def list_events(pmu: Pmu, probe: bool) -> Iterator[Event | Metric]:
             unit="ns",
             expression_scale=1e-9,
             max_gap=gap,
+            step=0 if config == _DURATION else _CPU_TIME_STEP,
             description=description,
         )
     machine = Machine(pmu.state, ())

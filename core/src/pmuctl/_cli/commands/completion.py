@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 
 from pmuctl._cli.extras import require_extra
+from pmuctl._cli.messages import Messages
 from pmuctl._cli.output import show
 from pmuctl._resolve.catalog import Catalog
 
@@ -50,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("shell", choices=list(_PREAMBLES), help="the shell to write it for")
 
 
-def run(options: argparse.Namespace, catalog: Catalog) -> int:
+def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> int:
     require_extra("completion")
     import shtab
 

@@ -8,17 +8,20 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
+from contextlib import closing
 
-from pmuctl._cli.output import UNICODE, say, show
-from pmuctl._cli.replaying import Replay
-from pmuctl._cli.stat.reporter import ASSERTION_FAILED
+from pmuctl._cli.arguments import GATE_FAILED
+from pmuctl._cli.messages import Messages
+from pmuctl._cli.output import UNICODE, show
+from pmuctl._cli.progress import Progress
+from pmuctl._formats import diff
 from pmuctl._formats.text import to_json
-from pmuctl._record import compare_text
-from pmuctl._record.compare import Side, compare
-from pmuctl._record.limits import Limit, breaches
 from pmuctl._record.reader import Recording
-from pmuctl._record.replay import RunEnd, RunStart
+from pmuctl._record.replay import Additions, Replay
 from pmuctl._resolve.catalog import Catalog
+from pmuctl._results.compare import Side, compare
+from pmuctl._results.limits import Limit, breaches
+from pmuctl._results.stream import feed, summarised
 
 
 def _limit(direction: int) -> Callable[[str], Limit]:
@@ -50,30 +53,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-j", "--json", action="store_true", help="one JSON object per row")
 
 
-def run(options: argparse.Namespace, catalog: Catalog) -> int:
-    before, after = _load(options.before, options), _load(options.after, options)
+def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> int:
+    additions = Additions.of(options.metrics, (), options.metrics_file)
+    limited = [limit.name for limit in options.limits]
+    before, after = Side(options.before, limited), Side(options.after, limited)
+    for side in before, after:
+        _load(side, additions, messages)
     changes = compare(before, after)
     if options.json:
-        show("".join(to_json(compare_text.as_record(change)) + "\n" for change in changes))
+        show("".join(to_json(diff.as_record(change)) + "\n" for change in changes))
     else:
-        show(compare_text.as_text(changes, before, after, unicode=UNICODE))
+        show(diff.as_text(changes, before, after, unicode=UNICODE))
     failures = [
         text for limit in options.limits for text in breaches(limit, changes, before, after)
     ]
     for failure in failures:
-        say(failure)
-    return ASSERTION_FAILED if failures else 0
+        messages.say(failure)
+    return GATE_FAILED if failures else 0
 
 
-def _load(path: str, options: argparse.Namespace) -> Side:
-    side = Side(path)
-    with Recording(path) as recording:
-        replay = Replay(recording, options, bar=True)
-        for item in replay:
-            if isinstance(item, RunStart):
-                start = item
-            elif isinstance(item, RunEnd):
-                side.add(start, item)
+def _load(side: Side, additions: Additions, messages: Messages) -> None:
+    with (
+        Recording(side.path) as recording,
+        closing(Progress(recording.progress, messages, wanted=True)) as progress,
+    ):
+        replay = Replay(recording, additions)
+        feed(summarised(replay, recording.header.repeat), [progress, side])
     if replay.notice:
-        say(replay.notice)
-    return side
+        messages.say(replay.notice)
+    if side.last.left_out:
+        messages.say(f"{side.path}: {side.last.omission()}")
+    if status := side.last.failed_status:
+        messages.say(f"{side.path}: the command failed, with the status {status}")

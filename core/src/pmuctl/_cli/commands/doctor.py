@@ -7,10 +7,13 @@ from __future__ import annotations
 
 import argparse
 
+from pmuctl._api.text import printable
 from pmuctl._cli.extras import missing_extras
+from pmuctl._cli.messages import Messages
 from pmuctl._cli.output import show
-from pmuctl._formats.text import printable, some_of, to_json
+from pmuctl._formats.text import some_of, to_json
 from pmuctl._kit.doctor import Diagnosis, diagnose
+from pmuctl._measure.launcher import launch_bias
 from pmuctl._resolve.catalog import Catalog
 
 _TARGETS = {"command": "for your commands", "system": "system-wide", "device": "device-wide"}
@@ -20,12 +23,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-j", "--json", action="store_true", help="one JSON object per finding")
 
 
-def run(options: argparse.Namespace, catalog: Catalog) -> int:
+def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> int:
     findings = [
         *sorted(diagnose(catalog), key=lambda finding: (finding.plugin, finding.state != "yes")),
         *(Diagnosis("", "", "", "no", why=why) for why in missing_extras()),
     ]
-    options.reasons_given.update(finding.why.reason for finding in findings if finding.why)
+    if bias := launch_bias():
+        findings.append(Diagnosis("", "", "", "partly", why=bias))
+    messages.given.update(finding.why.reason for finding in findings if finding.why)
     if options.json:
         show("".join(to_json(_record(finding)) + "\n" for finding in findings))
     else:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import argparse
 
 from pmuctl._api.events import ResolvedEvent
+from pmuctl._api.text import printable
+from pmuctl._cli.messages import Messages
 from pmuctl._cli.output import show
-from pmuctl._formats.text import printable, to_json
+from pmuctl._formats.text import to_json
 from pmuctl._resolve.catalog import Catalog
 
 _FLAGS = ("exclude_user", "exclude_kernel", "exclude_hv", "pinned", "precise_ip")
@@ -22,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(options: argparse.Namespace, catalog: Catalog) -> int:
+def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> int:
     events = catalog.resolve(*options.events, merge=not options.no_merge)
     # An event of a plugin that failed has no type, and so nothing to explain.
     records = [_record(event) for event in events if event.pmu.type >= 0]

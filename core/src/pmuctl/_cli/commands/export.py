@@ -7,20 +7,25 @@ What is counted by process, as a GPU's work is, needs --plugin or -e.
 from __future__ import annotations
 
 import argparse
+import os
+import stat
 from collections.abc import Iterator
 from contextlib import closing
 from time import monotonic
 
-from pmuctl._cli.arguments import UsageError, duration
+from pmuctl._api.errors import OutputError, UsageError
+from pmuctl._cli.arguments import duration
 from pmuctl._cli.export.address import Address, address
 from pmuctl._cli.extras import require_extra
-from pmuctl._cli.output import OutputError, say, show
-from pmuctl._cli.signals import Interrupts
+from pmuctl._cli.messages import Messages
+from pmuctl._cli.output import replace_file, show
 from pmuctl._cli.watching import add_selection, open_watch
-from pmuctl._formats.notes import Notes, Trouble
-from pmuctl._live.readings import Snapshot
-from pmuctl._live.selection import Selection
+from pmuctl._formats.notes import Trouble, no_number
 from pmuctl._resolve.catalog import Catalog
+from pmuctl._results.devices import Devices
+from pmuctl._results.stream import feed
+from pmuctl._sources.interrupts import Interrupts
+from pmuctl._sources.selection import Selection
 
 #: The seconds for which a device that has gone is still exported as down, for alerts to see.
 _LINGER = 3600.0
@@ -56,7 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(options: argparse.Namespace, catalog: Catalog) -> int:
+def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> int:
     if options.interval and options.textfile is None:
         raise UsageError(
             "--interval needs --textfile", "a listener reads on demand; see --min-interval"
@@ -64,66 +69,66 @@ def run(options: argparse.Namespace, catalog: Catalog) -> int:
     require_extra("export")
     with Interrupts() as interrupts:
         serve = _listen if options.textfile is None else _write
-        status = serve(options, catalog, interrupts)
+        status = serve(options, catalog, interrupts, messages)
     return 128 + interrupts.received if interrupts.received else status
 
 
 class _Exporter:
     """Makes pages, and says once why each value that they lack is missing."""
 
-    def __init__(self, options: argparse.Namespace, catalog: Catalog) -> None:
-        self.watch = open_watch(options, catalog, Selection, linger=_LINGER)
-        self.has_values = False
-        self._options, self._catalog = options, catalog
-        self._notes = Notes()
+    def __init__(self, options: argparse.Namespace, catalog: Catalog, messages: Messages) -> None:
+        self.watch = open_watch(options, catalog, Selection)
+        self._devices = Devices(catalog.host.clock, _LINGER)
+        self._catalog, self._messages = catalog, messages
         self._lacking: object = ()
 
     def close(self) -> None:
         self.watch.close()
 
+    @property
+    def has_values(self) -> bool:
+        return any(line.value is not None for each in self._devices.all for line in each.lines)
+
+    def read(self, interval: float = 0) -> None:
+        feed(self.watch.read(interval), [self._devices])
+
     def page(self, interval: float = 0) -> bytes:
-        from pmuctl._cli.export.exposition import exposition
+        from pmuctl._formats.prometheus import exposition
 
-        snapshot = self.watch.read(interval)
-        self.has_values = snapshot.has_values
-        self._report(snapshot)
-        return exposition(snapshot)
+        self.read(interval)
+        lacking, messages = self._devices.lacking, self._messages
+        if lacking and lacking != self._lacking:
+            messages.say(f"there is no device to export: {', '.join(map(str, lacking))}")
+        self._lacking = lacking
+        messages.explain(self._troubles())
+        messages.problems(self._catalog.problems)
+        return exposition(self._devices.all)
 
-    def _report(self, snapshot: Snapshot) -> None:
-        if snapshot.lacking and snapshot.lacking != self._lacking:
-            say(f"there is no device to export: {', '.join(map(str, snapshot.lacking))}")
-        self._lacking = snapshot.lacking
-        troubles = list(_troubles(snapshot))
-        for line in self._notes.news(troubles):
-            say(line)
-        given = self._options.reasons_given
-        for problem in self._catalog.problems:
-            if problem.reason not in given:
-                given.add(problem.reason)
-                if all(problem.reason != why.reason for _, _, why in troubles):
-                    say(str(problem))
-
-
-def _troubles(snapshot: Snapshot) -> Iterator[Trouble]:
-    for device in snapshot.devices:
-        for reading in device.readings:
-            if reading.value is None and reading.missing:
-                name = reading.name if device.stand_in else f"{device.name}/{reading.name}/"
-                yield name, "", reading.missing
+    def _troubles(self) -> Iterator[Trouble]:
+        for device in self._devices.all:
+            for line in device.lines:
+                if line.value is None and line.missing:
+                    name = line.caption.name
+                    yield (
+                        name if device.stand_in else f"{device.name}/{name}/",
+                        no_number(line.missing),
+                    )
 
 
-def _listen(options: argparse.Namespace, catalog: Catalog, interrupts: Interrupts) -> int:
+def _listen(
+    options: argparse.Namespace, catalog: Catalog, interrupts: Interrupts, messages: Messages
+) -> int:
     from pmuctl._cli.export.pages import Pages
     from pmuctl._cli.export.server import Server
 
     with (
         closing(Pages(options.min_interval)) as pages,
         Server(options.listen, pages) as server,
-        closing(_Exporter(options, catalog)) as exporter,
+        closing(_Exporter(options, catalog, messages)) as exporter,
     ):
         if exporter.watch.needs_two_reads:
-            exporter.watch.read()
-        say(f"serving http://{server.address}/metrics")
+            exporter.read()
+        messages.say(f"serving http://{server.address}/metrics")
         with server.serving():
             while not interrupts.received:
                 if pages.descriptor in exporter.watch.wait(
@@ -133,24 +138,24 @@ def _listen(options: argparse.Namespace, catalog: Catalog, interrupts: Interrupt
     return 0
 
 
-def _write(options: argparse.Namespace, catalog: Catalog, interrupts: Interrupts) -> int:
-    from pmuctl._cli.export.textfile import check_textfile, replace_textfile
-
+def _write(
+    options: argparse.Namespace, catalog: Catalog, interrupts: Interrupts, messages: Messages
+) -> int:
     path, interval = options.textfile, options.interval
     if path != "-":
-        check_textfile(path)
+        _check_textfile(path)
 
     def write() -> None:
         page = exporter.page(interval or 0)
         if path == "-":
-            show(page.decode())
+            show(page)
         else:
-            replace_textfile(path, page)
+            replace_file(path, page, new_mode=0o644)
 
-    with closing(_Exporter(options, catalog)) as exporter:
+    with closing(_Exporter(options, catalog, messages)) as exporter:
         watch = exporter.watch
         if watch.needs_two_reads:
-            watch.read()
+            exporter.read()
             window = min(options.min_interval, interval or options.min_interval)
             if watch.wait([interrupts.descriptor], max(window, _SHORTEST_WINDOW)):
                 return 0
@@ -164,5 +169,20 @@ def _write(options: argparse.Namespace, catalog: Catalog, interrupts: Interrupts
                 failure = ""
             except OutputError as error:  # a full disk may be emptied
                 if str(error) != failure:
-                    say(failure := str(error))
+                    messages.say(failure := str(error))
     return 0 if exporter.has_values else 1
+
+
+def _check_textfile(path: str) -> None:
+    """Refuses a place that cannot work, before any device is woken."""
+    if not os.path.isdir(os.path.dirname(path) or "."):
+        raise UsageError(f"cannot write '{path}': its folder does not exist", "create it first")
+    try:
+        replaceable = stat.S_ISREG(os.lstat(path).st_mode)
+    except OSError:
+        replaceable = bool(path)
+    if not replaceable:
+        raise UsageError(
+            f"'{path}' is not a plain file, and would be replaced by one",
+            "name a file, or - for standard output",
+        )

@@ -7,14 +7,16 @@ of an event, a metric, a group or a PMU.
 from __future__ import annotations
 
 import argparse
+import functools
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from pmuctl._api.pmu import Capability, Pmu
-from pmuctl._cli.output import say, show
+from pmuctl._api.text import printable
+from pmuctl._cli.messages import Messages
+from pmuctl._cli.output import show
 from pmuctl._formats import listing
-from pmuctl._formats.text import printable
-from pmuctl._plugins.plugin import FAULTS
+from pmuctl._plugins import watchdog
 from pmuctl._resolve.catalog import Catalog
 from pmuctl._resolve.select import CATEGORIES, is_hidden, matches_any, matching_offers
 
@@ -34,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-j", "--json", action="store_true", help="perf's JSON array")
 
 
-def run(options: argparse.Namespace, catalog: Catalog) -> int:
+def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> int:
     pmus = catalog.pmus(*options.plugin)
     if options.unit:
         pmus = [pmu for pmu in pmus if _is_named(pmu, options.unit)]
@@ -48,7 +50,7 @@ def run(options: argparse.Namespace, catalog: Catalog) -> int:
     offers = [offer for offer in matching if everything or not is_hidden(offer[1])]
     _show_offers(offers, options)
     if not options.raw_dump:
-        _explain_gaps(offers or matching)
+        _explain_gaps(offers or matching, messages)
     return 0
 
 
@@ -71,7 +73,7 @@ def _show_offers(offers: list[listing.Offer], options: argparse.Namespace) -> No
         show(listing.as_text(offers, descriptions=options.desc, details=options.details))
 
 
-def _explain_gaps(offers: list[listing.Offer]) -> None:
+def _explain_gaps(offers: list[listing.Offer], messages: Messages) -> None:
     """Says once why support is unknown, or why nothing is shown."""
     nothing = all(is_hidden(item) for _, item in offers)
     owners: dict[str, dict[str, None]] = {}
@@ -79,7 +81,7 @@ def _explain_gaps(offers: list[listing.Offer]) -> None:
         if item.missing is not None and (nothing or not item.missing.unsupported):
             owners.setdefault(str(item.missing), {})[pmu.name] = None
     for why, names in owners.items():
-        say(f"{', '.join(names)}: {why}")
+        messages.say(f"{', '.join(names)}: {why}")
 
 
 def _is_named(pmu: Pmu, globs: Sequence[str]) -> bool:
@@ -87,11 +89,14 @@ def _is_named(pmu: Pmu, globs: Sequence[str]) -> bool:
 
 
 def _show_pmus(catalog: Catalog, pmus: list[Pmu], as_json: bool) -> None:
-    registry = catalog._registry
     for pmu in pmus:
         flags: dict[Capability, bool | None] = dict.fromkeys(Capability)
         try:
-            flags.update({flag: pmu.capability(flag, probe=True) for flag in Capability})
-        except FAULTS as cause:
-            registry.report(registry.plugins[pmu.plugin].fault("to probe a capability", cause))
+            flags.update(watchdog.call(functools.partial(_probed, pmu)))
+        except BaseException as cause:
+            catalog._blame(pmu.plugin, "to probe a capability", cause)
         show(listing.pmu_as_json(pmu, flags) if as_json else listing.pmu_as_text(pmu, flags))
+
+
+def _probed(pmu: Pmu) -> dict[Capability, bool | None]:
+    return {flag: pmu.capability(flag, probe=True) for flag in Capability}

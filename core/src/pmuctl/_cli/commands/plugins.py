@@ -11,11 +11,13 @@ import shlex
 import sys
 from pathlib import Path
 
+from pmuctl._api.errors import UsageError
 from pmuctl._api.root import program_line
-from pmuctl._cli.arguments import UsageError
+from pmuctl._api.text import printable
 from pmuctl._cli.extras import install_command
-from pmuctl._cli.output import say_traceback, show
-from pmuctl._formats.text import printable, table, to_json
+from pmuctl._cli.messages import Messages
+from pmuctl._cli.output import show
+from pmuctl._formats.text import table, to_json
 from pmuctl._plugins import ranges
 from pmuctl._plugins.plugin import Plugin
 from pmuctl._resolve.catalog import Catalog
@@ -28,13 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-j", "--json", action="store_true", help="one JSON object per plugin, or per breach")
 
 
-def run(options: argparse.Namespace, catalog: Catalog) -> int:
+def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> int:
     if options.action and not options.name:
         raise UsageError(f"'plugins {options.action}' needs a plugin's name")
-    return {"new": _new, "check": _check, None: _show}[options.action](options, catalog)
+    return {"new": _new, "check": _check, None: _show}[options.action](options, catalog, messages)
 
 
-def _new(options: argparse.Namespace, catalog: Catalog) -> int:
+def _new(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> int:
     from pmuctl._kit.scaffold import write_plugin
 
     name = options.name.replace("-", "_")
@@ -64,7 +66,7 @@ def _next_steps(folder: Path, name: str) -> str:
     return text
 
 
-def _check(options: argparse.Namespace, catalog: Catalog) -> int:
+def _check(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> int:
     import attrs
 
     from pmuctl._kit.checks import check
@@ -84,12 +86,11 @@ def _check(options: argparse.Namespace, catalog: Catalog) -> int:
         if findings.why_uncounted:
             lines.append(f"Its values were not checked: {findings.why_uncounted}")
         show("".join(printable(line) + "\n" for line in lines))
-    for fault in findings.faults if options.verbose else ():
-        say_traceback(fault)
+    messages.tracebacks(findings.faults)
     return 1 if breaches else 0
 
 
-def _show(options: argparse.Namespace, catalog: Catalog) -> int:
+def _show(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> int:
     registry = catalog._registry
     for plugin in registry.plugins.values():
         registry.pmus(plugin)
@@ -99,7 +100,7 @@ def _show(options: argparse.Namespace, catalog: Catalog) -> int:
         state = "failed" if plugin.error else "conflict" if error else "loaded"
         states.append((plugin, state, str(error) if error else None))
     states.sort(key=lambda item: item[0].name)
-    options.reasons_given.update(problem.reason for problem in catalog.problems)
+    messages.given.update(problem.reason for problem in catalog.problems)
 
     if options.json:
         show("".join(to_json(_record(*item)) + "\n" for item in states))
@@ -110,9 +111,6 @@ def _show(options: argparse.Namespace, catalog: Catalog) -> int:
         show("".join(f"\n{printable(cause)}\n" for cause in causes))
     else:
         show("No plugin is installed.\n")
-    for plugin, _, _ in states:
-        if options.verbose and plugin.error:
-            say_traceback(plugin.error)
     return 0
 
 

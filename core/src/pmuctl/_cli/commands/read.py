@@ -7,21 +7,18 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
-from contextlib import closing
 
 from pmuctl._api.errors import NotCountedError
 from pmuctl._api.events import ResolvedEvent
-from pmuctl._api.readings import Missing
-from pmuctl._cli.output import UNICODE, say, show
+from pmuctl._api.text import printable
+from pmuctl._cli.messages import Messages
+from pmuctl._cli.output import UNICODE, show
 from pmuctl._formats import numbers
-from pmuctl._formats.human import shown_unit
-from pmuctl._formats.notes import Notes
-from pmuctl._formats.text import printable, table, to_json
-from pmuctl._measure.present import device_events, open_present, present_tick
-from pmuctl._measure.rows import Row
-from pmuctl._measure.scaling import scaler
-from pmuctl._measure.tick import Raw
+from pmuctl._formats.notes import troubles_in
+from pmuctl._formats.text import shown_unit, table, to_json
 from pmuctl._resolve.catalog import Catalog
+from pmuctl._results.figure import Figure
+from pmuctl._sources.present import read_present
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,60 +28,49 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-j", "--json", action="store_true", help="one JSON object per event")
 
 
-def run(options: argparse.Namespace, catalog: Catalog) -> int:
-    events = _named(options, catalog) if options.events else device_events(catalog, options.plugin)
-    with closing(open_present(catalog, events)) as meter:
-        raws = present_tick(meter, named=bool(options.events)).raws
-    events = [event for event, raw in zip(events, raws, strict=True) if raw is not None]
-    readings = [(row, raw) for row, raw in zip(meter.rows, raws, strict=True) if raw is not None]
-    if not readings:
+def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> int:
+    catalog._use_only(options.plugin)
+    events, view = read_present(catalog, options.events, options.plugin)
+    readings = [(e, figure) for n, e in enumerate(events) if (figure := view.figure(n))]
+    figures = [figure for _, figure in readings]
+    if not figures:
         raise NotCountedError("no device supports any of its events", "name one, to learn why")
     if options.json:
-        show("".join(to_json(_record(row, raw)) + "\n" for row, raw in readings))
+        show("".join(to_json(_record(figure)) + "\n" for figure in figures))
     else:
-        show(_text(readings, events))
-    missing = [(row.name, "", raw) for row, raw in readings if isinstance(raw, Missing)]
-    for line in Notes().news(missing):
-        say(line)
-    options.reasons_given.update(why.reason for _, _, why in missing)
-    return 0 if len(missing) < len(readings) else 1
+        show(_text(readings))
+    messages.explain(troubles_in(figures))
+    return 1 if all(figure.missing for figure in figures) else 0
 
 
-def _named(options: argparse.Namespace, catalog: Catalog) -> list[ResolvedEvent]:
-    if options.plugin:
-        catalog._registry.use_only(options.plugin)
-    return catalog.resolve(*options.events, merge=False)
-
-
-def _record(row: Row, raw: Raw) -> dict[str, object]:
-    number = raw if isinstance(raw, int) else None
+def _record(figure: Figure) -> dict[str, object]:
+    row = figure.row
     record: dict[str, object] = {
         "pmu": row.pmu,
         "event": row.event,
-        "value": None if number is None else scaler(row.scale, row.offset)(number),
-        "raw": number,
+        "value": figure.value,
+        "raw": figure.raw,
         "unit": row.unit,
         "kind": row.kind,
         "labels": row.labels,
-        "reason": str(raw) if number is None else row.caveat,
+        "reason": figure.reason,
     }
-    if row.bit_names and number is not None:
-        record["flags"] = numbers.set_bits(number, row.bit_names)
+    if row.bit_names and figure.raw is not None:
+        record["flags"] = numbers.set_bits(figure.raw, row.bit_names)
     return record
 
 
-def _text(readings: Sequence[tuple[Row, Raw]], events: list[ResolvedEvent]) -> str:
+def _text(readings: Sequence[tuple[ResolvedEvent, Figure]]) -> str:
     by_pmu: dict[str, list[list[str]]] = {}
-    for (row, raw), event in zip(readings, events, strict=True):
-        remarks = list(event.aliases)
-        if isinstance(raw, int):
+    for event, figure in readings:
+        row, raw, remarks = figure.row, figure.raw, list(event.aliases)
+        if raw is None:
+            value = numbers.placeholder(figure.missing)
+        else:
             to_text = numbers.brief_formatter(row) or numbers.plain_formatter(row)
             value = numbers.grouped(to_text(raw), ",")
-            if row.unit == "B" and raw * row.scale >= 10_000:
-                remarks.append(" ".join(numbers.readable(raw * row.scale, "B")))
-            remarks += [*numbers.set_bits(raw, row.bit_names), *filter(None, [row.caveat])]
-        else:
-            value = numbers.placeholder(raw) if isinstance(raw, Missing) else ""
+            remarks += numbers.size_remark(raw * row.scale, row.unit)
+            remarks += [*numbers.set_bits(raw, row.bit_names), *map(str, figure.notes)]
         labels = ", ".join(f"{key} {text}" for key, text in row.labels.items())
         name = row.name.removeprefix(f"{row.pmu}/").removesuffix("/")
         by_pmu.setdefault(f"{row.pmu} ({labels})" if labels else row.pmu, []).append(

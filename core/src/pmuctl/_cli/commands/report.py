@@ -7,23 +7,27 @@ from __future__ import annotations
 
 import argparse
 import os
+from contextlib import closing
 from typing import cast
 
-from pmuctl._cli.arguments import UsageError
+from pmuctl._api.errors import UsageError
+from pmuctl._cli.arguments import GATE_FAILED
 from pmuctl._cli.extras import require_extra
-from pmuctl._cli.output import STDOUT, replace_file, say
-from pmuctl._cli.replaying import Replay
+from pmuctl._cli.messages import Messages
+from pmuctl._cli.output import STDOUT, Output, replace_file
+from pmuctl._cli.printer import Printer
+from pmuctl._cli.progress import Progress
 from pmuctl._cli.stat.options import add_expression_arguments, add_format_arguments, format_style
-from pmuctl._cli.stat.reporter import ASSERTION_FAILED, Reporter
 from pmuctl._formats.style import Style
 from pmuctl._measure.rows import Aggregation
-from pmuctl._measure.tick import Tick
-from pmuctl._measure.totals import mean_of_runs
 from pmuctl._record.reader import Recording, is_recording
-from pmuctl._record.replay import RunEnd, RunStart
+from pmuctl._record.replay import Additions, Replay
 from pmuctl._record.schema import Header
-from pmuctl._record.series import Collector
 from pmuctl._resolve.catalog import Catalog
+from pmuctl._results.gates import Gates
+from pmuctl._results.series import Charts
+from pmuctl._results.stream import Consumer, Summary, feed, summarised
+from pmuctl._results.table import Table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--html", metavar="OUT", help="write a page that works offline instead")
 
 
-def run(options: argparse.Namespace, catalog: Catalog) -> int:
+def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> int:
     if options.html:
         require_extra("html")
         if is_recording(options.html):
@@ -43,25 +47,37 @@ def run(options: argparse.Namespace, catalog: Catalog) -> int:
             )
     with Recording(options.file) as recording:
         header = recording.header
-        options.summary = options.summary or options.summary_only or header.summary
-        reporter = Reporter(options, _style(options, header), None if options.html else STDOUT)
-        silent = options.html or options.summary_only
-        replay = Replay(recording, options, bar=bool(silent) or not os.isatty(STDOUT))
-        charts = Collector(header.interval) if options.html else None
-        start, ends = _play(options, header, replay, reporter, charts)
-    if replay.notice:
-        say(replay.notice)
-    if charts is not None:
-        notices = [*filter(None, [replay.notice]), *reporter.failures()]
-        _write_page(options.html, header, start, ends, charts, notices)
-    reporter.verdict()
+        style = _style(options, header)
+        replay = Replay(
+            recording, Additions.of(options.metrics, options.rules, options.metrics_file)
+        )
+        output = None if options.html else Output()
+        printer = Printer(style, output, messages, totals_only=options.summary_only)
+        gates, page = Gates(), _Page(header)
+        silent = options.html or options.summary_only or not os.isatty(STDOUT)
+        with closing(Progress(recording.progress, messages, wanted=bool(silent))) as progress:
+            consumers = [
+                progress,
+                _NeedsMetric(style),
+                printer,
+                gates,
+                *[page] * bool(options.html),
+            ]
+            each_run = not (header.repeat or options.html)
+            feed(summarised(replay, header.repeat, each_run=each_run), consumers)
+    remarks = [*filter(None, [replay.notice]), *gates.failures()]
+    if options.html:
+        replace_file(options.html, page.text(replay, remarks).encode())
+    for remark in remarks:
+        messages.say(remark)
     # The recorded rules had their say in the run's own exit status.
-    return ASSERTION_FAILED if reporter.failures(options.rules) else int(reporter.write_failed)
+    return GATE_FAILED if gates.failures(options.rules) else int(printer.write_failed)
 
 
 def _style(options: argparse.Namespace, header: Header) -> Style:
-    style = format_style(options)
+    style = format_style(options, summary=options.summary or options.summary_only or header.summary)
     return style._replace(
+        title=header.title,
         aggregation=cast(Aggregation, header.aggregation),
         intervals=bool(header.interval),
         repeats=header.repeat > 1,
@@ -70,80 +86,33 @@ def _style(options: argparse.Namespace, header: Header) -> Style:
     )
 
 
-def _play(
-    options: argparse.Namespace,
-    header: Header,
-    replay: Replay,
-    reporter: Reporter,
-    charts: Collector | None,
-) -> tuple[RunStart, list[RunEnd]]:
-    """Returns the last run's start, and the ends of the runs that have its rows."""
-    ends: list[RunEnd] = []
-    start = ended = None
-    for item in replay:
-        if isinstance(item, Tick):
-            if header.interval:
-                reporter.interval(item, show=not options.summary_only)
-            if charts is not None:
-                charts.add(item)
-        elif isinstance(item, RunStart):
-            start = item
-            _begin(options, reporter, start)
-            if charts is not None:
-                charts.begin_run(start.sheet)
-        else:
-            assert start is not None
-            if ended is not None and len(ended.sheet.rows) != len(start.sheet.rows):
-                ends.clear()
-            ended = start
-            ends = [*ends, item] if header.repeat > 1 else [item]
-            reporter.end_run(item.total)
-            if not header.repeat:
-                _print_totals(reporter, header, ends)
-    _print_totals(reporter, header, ends)
-    assert ended is not None
-    return ended, ends
+class _NeedsMetric(Consumer):
+    def __init__(self, style: Style) -> None:
+        self._style = style
+
+    def start(self, table: Table) -> None:
+        if self._style.metric_only and not table.metrics:
+            raise UsageError("--metric-only needs a metric", "add -M")
 
 
-def _begin(options: argparse.Namespace, reporter: Reporter, start: RunStart) -> None:
-    if options.metric_only and not start.sheet.figures:
-        raise UsageError("--metric-only needs a metric", "add -M")
-    reporter.begin_run(start.sheet)
-    rows = start.sheet.rows
-    reporter.note(
-        (rows[number].name, state if state == "narrowed" else "", why)
-        for number, state, why in start.setup.remarks
-        if why and not rows[number].hidden
-    )
+class _Page(Charts):
+    def __init__(self, header: Header) -> None:
+        super().__init__(header.interval)
+        self._header = header
 
+    def summary(self, summary: Summary) -> None:
+        self._summary = summary
 
-def _print_totals(reporter: Reporter, header: Header, ends: list[RunEnd]) -> None:
-    last = ends[-1].end
-    cpu_seconds = None
-    if last is not None and last.user_seconds is not None and last.system_seconds is not None:
-        cpu_seconds = last.user_seconds, last.system_seconds
-    reporter.totals(header.title, [end.elapsed_ns for end in ends], cpu_seconds)
+    def text(self, replay: Replay, remarks: list[str]) -> str:
+        from pmuctl._formats.html import page
 
-
-def _write_page(
-    path: str,
-    header: Header,
-    start: RunStart,
-    ends: list[RunEnd],
-    charts: Collector,
-    notices: list[str],
-) -> None:
-    from pmuctl._record.page import page
-
-    totals = [end.total for end in ends]
-    total = mean_of_runs(start.sheet.rows, totals) if totals[1:] else totals[0]
-    series = list(charts.series())
-    if not header.interval:
-        notices.append("It was recorded without -I, so each run is a single point.")
-    if charts.ticks_per_bucket > 1:
-        notices.append(
-            f"The charts show the least and greatest value of every {charts.ticks_per_bucket} "
-            "ticks, and any gap among them."
-        )
-    header = header._replace(repeat=len(totals))
-    replace_file(path, page(header, series, start.sheet, total, start.setup.devices, notices))
+        series, summary, notices = list(self.series()), self._summary, list(remarks)
+        notices += [summary.omission()] if summary.left_out else []
+        if not self._header.interval:
+            notices.append("It was recorded without -I, so each run is a single point.")
+        if self.ticks_per_bucket > 1:
+            notices.append(
+                f"The charts show the least and greatest value of every {self.ticks_per_bucket} "
+                "ticks, and any gap among them."
+            )
+        return page(self._header, series, summary, replay.setup.devices, notices)

@@ -7,32 +7,109 @@ pmuctl stat -I 1000 -M nvme_thermal -x,
 from __future__ import annotations
 
 import argparse
+import os
+from contextlib import ExitStack, closing
 
-from pmuctl._cli.output import refuse_disk
-from pmuctl._cli.stat.options import add_arguments, check, format_style
+from pmuctl._cli.arguments import GATE_FAILED, PIPE_CLOSED
+from pmuctl._cli.messages import Messages
+from pmuctl._cli.output import STDERR
+from pmuctl._cli.printer import Printer
+from pmuctl._cli.progress import RunCounter
+from pmuctl._cli.stat.files import Files
+from pmuctl._cli.stat.options import add_arguments, check
+from pmuctl._cli.stat.refusal import Refusal
 from pmuctl._cli.stat.request import Request
-from pmuctl._cli.stat.runs import Runs
+from pmuctl._formats.notes import no_number
+from pmuctl._measure.meter import Meter
+from pmuctl._measure.timeline import Timeline
 from pmuctl._resolve.catalog import Catalog
+from pmuctl._results.stream import Consumer, feed, summarised
+from pmuctl._results.table import Table
+from pmuctl._sources.runs import Runs
 
 __all__ = ["add_arguments", "run"]
 
 
-def run(options: argparse.Namespace, catalog: Catalog) -> int:
+def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> int:
     check(options)
-    for path in filter(None, (options.output, options.record)):
-        refuse_disk(path)
-    if options.record is not None:
-        from pmuctl._cli.stat.recording import check_path
+    with ExitStack() as cleanup:
+        files = Files(options, messages, cleanup)
+        request = Request(options, catalog)
+        spec, query = request.spec, request.query
+        printer = Printer(request.style, files.counts, messages)
+        remarks = _Remarks(request, messages)
+        consumers: list[Consumer] = [Refusal(query, messages), files]
+        if options.repeat > 1 and not options.quiet and os.isatty(STDERR):
+            consumers.append(RunCounter(options.repeat, messages))
+        if files.recording is not None:
+            from pmuctl._record.writer import Recorder
 
-        check_path(options)
-    style = format_style(options)
-    request = Request(options, catalog)
-    all_threads = request.aggregation == "thread" and request.target.processes and not options.pid
-    style = style._replace(
-        aggregation=request.aggregation,
-        intervals=bool(options.interval),
-        repeats=options.repeat > 1,
-        cgroups=request.has_cgroups,
-        hide_zero=style.hide_zero or bool(all_threads),
-    )
-    return Runs(options, catalog, request, style).perform()
+            consumers.append(Recorder(request.header(), query, files.record))
+        consumers += [printer, remarks]
+        gates = None
+        if query.rules:
+            from pmuctl._results.gates import Gates
+
+            consumers.append(gates := Gates())
+        extensions = [remarks.attach]
+        if options.control:
+            from pmuctl._cli.stat.control import Control
+
+            control = cleanup.enter_context(closing(Control(options.control, messages)))
+            extensions.append(control.attach)
+
+        runs = cleanup.enter_context(Runs(spec, extensions))
+        pipe = _ClosedPipe(options, runs)
+        for output in filter(None, (files.counts, messages.output)):
+            output._on_closed_pipe = pipe.note
+        feed(summarised(runs, spec.repeat, each_run=not spec.repeat), consumers)
+        failures = gates.failures() if gates else []
+        for failure in failures:
+            messages.say(failure)
+    return runs.status or GATE_FAILED * bool(failures) or pipe.status or int(printer.write_failed)
+
+
+class _Remarks(Consumer):
+    """What the user should know before a long run, and not only after it."""
+
+    def __init__(self, request: Request, messages: Messages) -> None:
+        self._messages = messages
+        self._remarks = list(request.remarks)
+        for event in request.query.events if messages.verbose else ():
+            encoding = f"type {event.type:#x}, config {event.config:#x}"
+            self._remarks.append(f"{event.label}: {event.pmu.name}, {encoding}")
+
+    def start(self, table: Table) -> None:
+        self._rows = table.events
+        while self._remarks:
+            self._messages.note(self._remarks.pop(0))
+
+    def attach(self, timeline: Timeline, meter: Meter) -> None:
+        def explain_baselines() -> None:
+            failed = ((self._rows[number], why) for number, why in meter.failing().items())
+            self._messages.explain(
+                (row.name, no_number(why)) for row, why in failed if not row.hidden
+            )
+
+        timeline.after(0, explain_baselines)
+
+
+class _ClosedPipe:
+    """When the reader of our output leaves, the command is not to notice."""
+
+    def __init__(self, options: argparse.Namespace, runs: Runs) -> None:
+        self.status = 0
+        self._runs = runs
+        self._paths = options.record, options.output
+        self._has_duties = options.command and (
+            options.post or options.timeout or options.interval_count
+        )
+
+    def note(self) -> None:
+        self.status = PIPE_CLOSED
+        if any(os.path.isfile(path or "") for path in self._paths):
+            return
+        if not self._has_duties:
+            self._runs.leave_running()
+            raise BrokenPipeError
+        self._runs.repeat_no_more()

@@ -11,14 +11,18 @@ from contextlib import closing
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from pmuctl._cli.arguments import UsageError, duration
+from pmuctl._api.errors import UsageError
+from pmuctl._cli.arguments import duration
 from pmuctl._cli.extras import require_extra
+from pmuctl._cli.messages import Messages
 from pmuctl._cli.output import STDOUT, UNICODE
-from pmuctl._cli.signals import Interrupts
 from pmuctl._cli.watching import add_selection, open_watch
-from pmuctl._live.selection import Headlines
-from pmuctl._live.watch import Watch
 from pmuctl._resolve.catalog import Catalog
+from pmuctl._results.devices import Devices
+from pmuctl._results.stream import feed
+from pmuctl._sources.interrupts import Interrupts
+from pmuctl._sources.selection import Headlines
+from pmuctl._sources.watch import Watch
 
 if TYPE_CHECKING:
     from pmuctl._cli.top.dashboard import Dashboard
@@ -53,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(options: argparse.Namespace, catalog: Catalog) -> int:
+def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> int:
     instead = "use 'pmuctl stat -I 1000' for lines of text"
     if not os.isatty(STDOUT):
         raise UsageError("top needs a terminal, and standard output is none", instead)
@@ -64,12 +68,14 @@ def run(options: argparse.Namespace, catalog: Catalog) -> int:
     from pmuctl._cli.top.terminal import Terminal
 
     dashboard = Dashboard(f" pmuctl top, every {options.interval:g} s", unicode=UNICODE)
+    messages.quiet = True  # a note would tear the screen
     with (
-        closing(open_watch(options, catalog, Headlines, linger=_LINGER)) as watch,
+        closing(open_watch(options, catalog, Headlines)) as watch,
         Interrupts() as interrupts,
         Terminal() as terminal,
     ):
         ending = _show(watch, dashboard, terminal, interrupts, options.interval, catalog)
+    messages.quiet = False
     return 128 + ending if ending else 0
 
 
@@ -82,12 +88,12 @@ def _show(
     catalog: Catalog,
 ) -> int | None:
     """Returns the signal that ended it, if one did."""
-    beat = monotonic()
+    beat, devices = monotonic(), Devices(catalog.host.clock, _LINGER)
     while not (ending := interrupts.received or terminal.heed_signals()):
         if (now := monotonic()) >= beat:
             beat += ((now - beat) // interval + 1) * interval
-            snapshot = watch.read(interval, patience=interval / 2)
-            dashboard.update(snapshot, [str(problem) for problem in catalog.problems])
+            feed(watch.read(interval, patience=interval / 2), [devices])
+            dashboard.update(devices, [str(problem) for problem in catalog.problems])
         width, height = terminal.size()
         terminal.draw(dashboard.lines(width, height), height)
         readable = watch.wait([interrupts.descriptor, *terminal.keyboard], beat - monotonic())

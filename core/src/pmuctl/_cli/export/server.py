@@ -15,10 +15,10 @@ from http.server import BaseHTTPRequestHandler
 from time import monotonic
 from typing import Any
 
-from pmuctl._cli.arguments import UsageError
+from pmuctl._api.errors import UsageError
 from pmuctl._cli.export.address import Address
-from pmuctl._cli.export.exposition import CONTENT_TYPE
 from pmuctl._cli.export.pages import Pages
+from pmuctl._formats.prometheus import CONTENT_TYPE
 
 #: Past this many connections, each new one ends an old one.
 MOST_CLIENTS = 128
@@ -94,7 +94,10 @@ class Server(socketserver.ThreadingTCPServer):
 
     @contextlib.contextmanager
     def serving(self) -> Iterator[None]:
-        threading.Thread(target=self.serve_forever, args=(0.2,), daemon=True).start()
+        try:
+            threading.Thread(target=self.serve_forever, args=(0.2,), daemon=True).start()
+        except RuntimeError:
+            raise UsageError("cannot start a thread to serve from", "raise ulimit -u") from None
         try:
             yield
         finally:
@@ -129,5 +132,6 @@ class Server(socketserver.ThreadingTCPServer):
         super().shutdown_request(request)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(sys.exc_info()[1], OSError):  # a client that left is no fault
+        # A client may have left, or we may be at the limit on threads.
+        if not isinstance(sys.exc_info()[1], (OSError, RuntimeError)):
             super().handle_error(request, client_address)

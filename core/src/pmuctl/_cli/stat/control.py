@@ -7,8 +7,8 @@ import os
 import re
 import stat
 
-from pmuctl._cli.arguments import UsageError
-from pmuctl._cli.output import say
+from pmuctl._api.errors import UsageError
+from pmuctl._cli.messages import Messages
 from pmuctl._measure.meter import Meter
 from pmuctl._measure.timeline import Timeline
 
@@ -16,7 +16,8 @@ _LONGEST_ORDER = 4096
 
 
 class Control:
-    def __init__(self, spec: str) -> None:
+    def __init__(self, spec: str, messages: Messages) -> None:
+        self._messages = messages
         kind, _, ends = spec.partition(":")
         names = ends.split(",")
         if kind not in ("fd", "fifo") or not all(names) or len(names) > 2:
@@ -57,7 +58,9 @@ class Control:
         if order in actions:
             actions[order]()
         elif order != "ping":
-            say(f"--control: ignored '{order:.40}'; use enable, disable, stop or ping", "# ")
+            self._messages.say(
+                f"--control: ignored '{order:.40}'; use enable, disable, stop or ping"
+            )
         for answers in self._descriptors[1:]:
             with contextlib.suppress(OSError):  # nobody need be listening
                 os.write(answers, b"ack\n\0")

@@ -6,8 +6,10 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
-from pmuctl._cli.arguments import UsageError, cpu_list, duration, id_list, whole_number
+from pmuctl._api.errors import UsageError
+from pmuctl._cli.arguments import duration, whole_number
 from pmuctl._cli.output import UNICODE
+from pmuctl._cli.targets import add_target_arguments
 from pmuctl._formats.style import Style
 
 #: perf's options that pmuctl lacks, and what to use in their place.
@@ -119,16 +121,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scale", action="store_true", default=True, help=argparse.SUPPRESS)
     add("--no-scale", dest="scale", action="store_false", help="do not scale multiplexed counts")
 
-    add = parser.add_argument_group("where").add_argument
-    add(
-        "-a",
-        "--all-cpus",
-        action="store_true",
-        help="the whole system (the default without a command)",
-    )
-    add("-C", "--cpu", type=cpu_list, metavar="CPUS", help="these CPUs, such as 0-3,8")
-    add("-p", "--pid", type=id_list, action="extend", default=[], help="these processes")
-    add("-t", "--tid", type=id_list, action="extend", default=[], help="these threads")
+    add = add_target_arguments(parser).add_argument
     add(
         "-G",
         "--cgroup",
@@ -137,7 +130,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="cgroups for the events before it",
         **in_order,
     )
-    add("-i", "--no-inherit", action="store_true", help="do not count tasks that the target starts")
     add("--run-as", metavar="USER", help="run the command as this user")
 
     add = parser.add_argument_group("when (times are in ms, or as in 2s and 5m)").add_argument
@@ -229,7 +221,7 @@ def check(options: argparse.Namespace) -> None:
     )
 
 
-def format_style(options: argparse.Namespace) -> Style:
+def format_style(options: argparse.Namespace, *, summary: bool) -> Style:
     """The style that `add_format_arguments`' options ask for."""
     refuse(
         [
@@ -245,7 +237,8 @@ def format_style(options: argparse.Namespace) -> Style:
         separator=options.field_separator or ",",
         metric_only=options.metric_only,
         hide_zero=options.hide_zero_events,
-        summary_column=options.summary and not options.no_csv_summary,
+        summary=summary,
+        summary_column=summary and not options.no_csv_summary,
         big_numbers=options.big_num,
         unicode=UNICODE,
     )

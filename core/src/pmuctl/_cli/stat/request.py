@@ -1,37 +1,30 @@
-"""From `stat`'s options to a target and a query."""
+"""From `stat`'s options to what to run, and how to show it."""
 
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import attrs
 
-from pmuctl._api.errors import ExpressionError
+from pmuctl import __version__
+from pmuctl._api.errors import UnknownMetricError, UsageError
 from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.pmu import Scope
 from pmuctl._api.target import Target
-from pmuctl._cli.arguments import UsageError
+from pmuctl._cli.stat.options import format_style
+from pmuctl._cli.targets import chosen_target
 from pmuctl._measure import tasks
-from pmuctl._metrics.sheet import Query
+from pmuctl._measure.launcher import launch_bias
+from pmuctl._perf import DEFAULT_GROUPS
 from pmuctl._resolve.catalog import Catalog
 from pmuctl._resolve.modifiers import with_default_levels
+from pmuctl._sources.query import Query
+from pmuctl._sources.runs import RunSpec
 
 if TYPE_CHECKING:
     from pmuctl._metrics.formula import Formula
-
-#: The metric groups that are counted without -e, and with each further -d.
-_DEFAULT_GROUPS = ("Default", "Default2", "Default3", "Default4")
-
-
-def load_metrics_files(paths: Sequence[str]) -> list[Formula]:
-    if not paths:
-        return []
-    from pmuctl._metrics.file import load_metrics
-
-    # Where two files have one name, the later file's metric is used.
-    return [formula for path in reversed(paths) for formula in load_metrics(path)]
+    from pmuctl._record.schema import Header
 
 
 class Request:
@@ -46,7 +39,9 @@ class Request:
         self.has_cgroups = bool(cgroups)
         #: A lone cgroup holds for the events before it, and for those of metrics.
         self._cgroup = cgroups[0] if len(cgroups) == 1 and "," not in cgroups[0] else None
+        self.remarks: list[str] = []
 
+        style = format_style(options, summary=options.summary)
         events = [self._adjust(event) for event in self._events()]
         self.target = self._target(events)
         self.aggregation = options.aggregation
@@ -54,6 +49,66 @@ class Request:
             self.aggregation = "cpu"  # perf's --no-merge is its -A
         self._check_target()
         self.query = self._query(events)
+        self.spec = self._spec()
+        on_threads = any(event.pmu.scope is Scope.EACH for event in self.query.events)
+        if on_threads and self.target.start_on_exec and style.form == "human":
+            self.remarks += map(str, filter(None, [launch_bias()]))
+        all_threads = self.aggregation == "thread" and not self.spec.ends_with_tasks
+        self.style = style._replace(
+            title=self._title(),
+            aggregation=self.aggregation,
+            intervals=bool(options.interval),
+            repeats=options.repeat > 1,
+            cgroups=self.has_cgroups,
+            hide_zero=style.hide_zero or all_threads,
+        )
+
+    def _spec(self) -> RunSpec:
+        options = self._options
+        return RunSpec(
+            self.query,
+            options.command,
+            user=options.run_as,
+            ends_with_tasks=bool(options.pid or options.tid),
+            aggregation=self.aggregation,
+            scale=options.scale,
+            interval=options.interval or None,
+            interval_count=options.interval_count or None,
+            timeout=options.timeout,
+            delay=options.delay,
+            omits_delay=options.delay > 0 and not options.control,
+            repeat=options.repeat,
+            pre=options.pre,
+            post=options.post,
+            sync=options.sync,
+        )
+
+    def _title(self) -> str:
+        options = self._options
+        if options.pid or options.tid:
+            kind, ids = ("process", options.pid) if options.pid else ("thread", options.tid)
+            return f"{kind} id '{','.join(map(str, ids))}'"
+        if options.cpu:
+            from pmuctl._formats.listing import cpu_list
+
+            return f"'CPU(s) {cpu_list(options.cpu)}'"
+        return f"'{' '.join(options.command)}'" if self.target.start_on_exec else "'system wide'"
+
+    def header(self) -> Header:
+        from pmuctl._record.schema import Header
+
+        spec, style = self.spec, self.style
+        return Header(
+            pmuctl=__version__,
+            command=spec.command,
+            title=style.title,
+            interval=spec.interval,
+            repeat=spec.repeat,
+            aggregation=style.aggregation,
+            cgroups=style.cgroups,
+            summary=style.summary,
+            hide_zero=style.hide_zero,
+        )
 
     def _events(self) -> list[ResolvedEvent]:
         events: list[ResolvedEvent] = []
@@ -84,23 +139,21 @@ class Request:
 
     def _target(self, events: list[ResolvedEvent]) -> Target:
         options, host = self._options, self._catalog.host
-        inherit = not options.no_inherit
-        if options.pid or options.tid:
-            return Target(
-                processes=dict.fromkeys(options.pid), threads=options.tid, inherit=inherit
-            )
+        named = chosen_target(options, host, self.remarks.append)
+        if options.pid or options.tid or options.cpu:
+            return tasks.complete_target(host, named)
         all_listed = events and all(event.pmu.scope is Scope.LISTED_CPUS for event in events)
         whole_system = (
             options.all_cpus or not options.command or (all_listed and not options.metrics)
         )
-        if options.aggregation == "thread" and whole_system and not options.cpu:
-            return Target(processes=tasks.all_processes(host), inherit=inherit)
-        if options.cpu or whole_system:
-            return Target(cpus=options.cpu or host.online_cpus())
-        return Target(inherit=inherit, start_on_exec=True)
+        if not whole_system:
+            return attrs.evolve(named, start_on_exec=True)
+        if options.aggregation == "thread":
+            return Target(processes=tasks.all_processes(host), inherit=named.inherit)
+        return Target(cpus=host.online_cpus())
 
     def _check_target(self) -> None:
-        target, options = self.target, self._options
+        target = self.target
         if not target.cpus and self.aggregation not in ("global", "thread"):
             flag = "-A" if self.aggregation == "cpu" else f"--per-{self.aggregation}"
             raise UsageError(f"{flag} needs CPUs to measure", "add -a or -C, without -p and -t")
@@ -110,17 +163,19 @@ class Request:
             raise UsageError("--per-thread and -C conflict", "use -p, -t or -a")
         if target.start_on_exec and self.aggregation == "thread":
             raise UsageError("--per-thread needs threads that exist already", "add -p, -t or -a")
-        if options.pid or options.tid or options.cpu:
-            tasks.check_target(self._catalog.host, target)
 
     def _query(self, events: list[ResolvedEvent]) -> Query:
         options = self._options
-        defined = load_metrics_files(options.metrics_file)
+        defined: list[Formula] = []
+        if options.metrics_file:
+            from pmuctl._metrics.file import load_metrics_files
+
+            defined = load_metrics_files(options.metrics_file)
         asked = bool(events or options.metrics or options.rules or options.null)
         metrics = options.metrics
         if not asked and defined:
             metrics = [formula.name for formula in defined]
-        defaults = _DEFAULT_GROUPS[asked or bool(defined) : 1 + options.detailed]
+        defaults = DEFAULT_GROUPS[asked or bool(defined) : 1 + options.detailed]
         # Where no plugin has perf's defaults, the overview is the next best thing.
         for groups in [defaults] if asked or defined else [defaults, ("overview",)]:
             try:
@@ -134,8 +189,8 @@ class Request:
                     merge=self._merge,
                     adjust=self._adjust_added,
                 )
-            except ExpressionError as error:
-                if any(error.reason.endswith(f"group '{name}'") for name in groups):
+            except UnknownMetricError as error:
+                if error.name in groups:
                     continue
                 raise
             if options.metric_only and not query.metrics:
@@ -143,7 +198,7 @@ class Request:
             return query
         raise UsageError(
             "no plugin in use has default events",
-            f"name events with -e; {self._catalog._registry.describe_installed()}",
+            f"name events with -e; {self._catalog._describe_plugins()}",
         )
 
 
@@ -151,25 +206,25 @@ def _apply_filter(events: list[ResolvedEvent], latest: int, text: str) -> None:
     """Filters the tracepoints of the latest -e or, if it has none, its other kernel events."""
     if not events:
         raise UsageError("--filter must follow the -e that it filters")
-    places = [place for place in range(latest, len(events)) if events[place].pmu.scope.per_cpu]
-    if not places:
+    indexes = [index for index in range(latest, len(events)) if events[index].pmu.scope.per_cpu]
+    if not indexes:
         raise UsageError(
             f"{events[-1].label} cannot be filtered", "put --filter after a tracepoint"
         )
-    for place in [at for at in places if events[at].category == "tracepoint"] or places:
-        event = events[place]
+    for index in [at for at in indexes if events[at].category == "tracepoint"] or indexes:
+        event = events[index]
         both = f"({event.filter}) && ({text})" if event.filter else text
-        events[place] = attrs.evolve(event, filter=both)
+        events[index] = attrs.evolve(event, filter=both)
 
 
 def _apply_cgroups(events: list[ResolvedEvent], first: int, names: list[str]) -> None:
     """Gives the rows from `first` on a cgroup each, in order; a single name, to all of them."""
     row, merge = -1, None
-    for place in range(first, len(events)):
-        event = events[place]
+    for index in range(first, len(events)):
+        event = events[index]
         row += event.merge is None or event.merge != merge
         merge = event.merge
         name = names[0] if len(names) == 1 else names[row] if row < len(names) else ""
-        events[place] = attrs.evolve(event, cgroup=name or None)
+        events[index] = attrs.evolve(event, cgroup=name or None)
     if len(names) > row + 1:
         raise UsageError("-G names more cgroups than there are events before it")

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+import attrs
 from rich.cells import cell_len
 from rich.text import Text
 
 from pmuctl._api.readings import Missing
-from pmuctl._cli.top.history import LONGEST, History, figure_of
+from pmuctl._api.text import printable
+from pmuctl._cli.top.history import LONGEST, History
 from pmuctl._formats import numbers
-from pmuctl._formats.human import shown_unit
-from pmuctl._formats.text import printable, some_of
+from pmuctl._formats.text import shown_unit, some_of
 from pmuctl._formats.units import base_unit, converted
-from pmuctl._live.readings import Device, Reading, Snapshot
+from pmuctl._results.devices import Device, Devices, Line
 
 _SYMBOLS = {"bytes": "B", "joules": "J", "seconds": "s"}
 _RATE_SYMBOLS = {"bytes": "B/s", "joules": "W", "seconds": "s/s"}
@@ -28,24 +29,30 @@ class Dashboard:
     def __init__(self, title: str, *, unicode: bool) -> None:
         self._title, self._unicode = title, unicode
         self._history = History()
-        self._snapshot = Snapshot(())
+        self._devices: list[Device] = []
+        self._lacking: Sequence[Missing] = ()
         self._notices: list[str] = []
         self._top = 0
         self._page = 1
 
-    def update(self, snapshot: Snapshot, notices: list[str]) -> None:
-        self._snapshot, self._notices = snapshot, notices
-        self._history.add(snapshot)
+    def update(self, devices: Devices, notices: list[str]) -> None:
+        self._devices = [
+            attrs.evolve(each, lines=[line for line in each.lines if _is_shown(line)])
+            for each in devices.all
+            if each.gone or any(map(_is_shown, each.lines))
+        ]
+        self._lacking, self._notices = devices.lacking, notices
+        self._history.add(self._devices)
 
     def scroll(self, lines: int = 0, pages: int = 0) -> None:
         self._top = max(self._top + lines + pages * self._page, 0)
 
     def lines(self, width: int, height: int) -> list[Text]:
         """At most `height` lines, none wider than `width`."""
-        columns = _Columns(self._snapshot, width)
+        columns = _Columns(self._devices, width)
         fixed = [*self._warnings(), columns.headings()][-max(height - 2, 0) :] if height > 2 else []
         body: list[Text] = []
-        for device in self._snapshot.devices:
+        for device in self._devices:
             body += self._device(device, columns, width)
         body += self._notes(width)
         self._page = page = max(height - 1 - len(fixed), 1)
@@ -73,15 +80,15 @@ class Dashboard:
     def _warnings(self) -> list[Text]:
         """They stay in view, wherever their rows are."""
         found = [
-            f"! {device.name} {reading.name}: {', '.join(reading.warnings)}"
-            for device in self._snapshot.devices
-            for reading in device.readings
-            if reading.warnings
+            f"! {device.name} {line.caption.name}: {', '.join(_warnings(line))}"
+            for device in self._devices
+            for line in device.lines
+            if _warnings(line)
         ]
         if len(found) > _MOST_WARNING_LINES:
             shown = _MOST_WARNING_LINES - 1
             found[shown:] = [f"! and {len(found) - shown} more warnings"]
-        return [Text(self._safe(line), _WARNING) for line in found]
+        return [Text(self._safe(each), _WARNING) for each in found]
 
     def _device(self, device: Device, columns: _Columns, width: int) -> Iterator[Text]:
         heading = Text()
@@ -91,75 +98,75 @@ class Dashboard:
         yield heading.append(self._safe("  " + "  ".join(device.labels.values())), "dim")
 
         if why := _common_reason(device):
-            about = "" if device.readings[1:] else f"{device.readings[0].name}: "
+            about = "" if device.lines[1:] else f"{device.lines[0].caption.name}: "
             text = f"{about}{numbers.placeholder(why)} {why}"
             yield from self._wrapped(text, width, "yellow", "  ")
         else:
-            yield from (self._row(device, reading, columns) for reading in device.readings)
+            yield from (self._row(device, line, columns) for line in device.lines)
 
     def _notes(self, width: int) -> Iterator[Text]:
         """They come last, so that rows stay in place as reasons come and go."""
         names: dict[Missing, list[str]] = {}
-        for device in self._snapshot.devices:
-            for reading in () if _common_reason(device) else device.readings:
-                if reading.missing:
-                    names.setdefault(reading.missing, []).append(f"{device.name} {reading.name}")
+        for device in self._devices:
+            for line in () if _common_reason(device) else device.lines:
+                if line.missing:
+                    names.setdefault(line.missing, []).append(f"{device.name} {line.caption.name}")
         notes = [f"{some_of(those, 2)}: {why}" for why, those in names.items()]
-        notes += [f"no device: {why}" for why in self._snapshot.lacking]
+        notes += [f"no device: {why}" for why in self._lacking]
         if notes or self._notices:
             yield Text()
         for note in (*self._notices, *notes):
             yield from self._wrapped(note, width, "yellow")
 
-    def _row(self, device: Device, reading: Reading, columns: _Columns) -> Text:
-        name = Text(self._safe(_name(reading)), _WARNING if reading.warnings else "")
+    def _row(self, device: Device, line: Line, columns: _Columns) -> Text:
+        name = Text(self._safe(_name(line)), _WARNING if _warnings(line) else "")
         name.truncate(columns.name, overflow="ellipsis" if self._unicode else "crop", pad=True)
-        line = Text()
-        line.append("! " if reading.warnings else "  ", _WARNING).append(name)
-        now = figure_of(reading)
+        text = Text()
+        text.append("! " if _warnings(line) else "  ", _WARNING).append(name)
+        now = line.current
         if now is not None:
-            style = _WARNING if reading.warnings else "bold"
-            line.append(self._cell(now, reading, rate=reading.kind == "counter"), style)
-        elif reading.missing:
-            line.append(numbers.placeholder(reading.missing).rjust(columns.now), "yellow")
+            style = _WARNING if _warnings(line) else "bold"
+            text.append(self._cell(now, line, rate=line.row.kind == "counter"), style)
+        elif line.missing:
+            text.append(numbers.placeholder(line.missing).rjust(columns.now), "yellow")
         else:
-            line.append("...".rjust(_NUMBER + 1).ljust(columns.now), "dim")
-        line.pad_right(2 + columns.name + columns.now - line.cell_len)
+            text.append("...".rjust(_NUMBER + 1).ljust(columns.now), "dim")
+        text.pad_right(2 + columns.name + columns.now - text.cell_len)
         if columns.total:
-            total = reading.value if reading.kind == "counter" else None
-            line.append("" if total is None else self._cell(total, reading, rate=False))
-            line.pad_right(2 + columns.name + columns.now + columns.total - line.cell_len)
+            total = line.value if line.row.kind == "counter" else None
+            text.append("" if total is None else self._cell(total, line, rate=False))
+            text.pad_right(2 + columns.name + columns.now + columns.total - text.cell_len)
         if columns.sparkline:
-            past = self._history.sparkline(
-                device, reading, columns.sparkline, unicode=self._unicode
-            )
-            line.append(f" {past}", "green")
-        if reading.warnings:
-            line.append(self._safe(f" {', '.join(reading.warnings)}"), _WARNING)
-        elif reading.remark and now is not None:
-            line.append(self._safe(f" {reading.remark}"), "dim")
-        return line
+            past = self._history.sparkline(device, line, columns.sparkline, unicode=self._unicode)
+            text.append(f" {past}", "green")
+        if _warnings(line):
+            text.append(self._safe(f" {', '.join(_warnings(line))}"), _WARNING)
+        elif _remark(line) and now is not None:
+            text.append(self._safe(f" {_remark(line)}"), "dim")
+        return text
 
-    def _cell(self, value: float, reading: Reading, *, rate: bool) -> str:
-        number, unit = _readable(value, reading.unit, rate=rate)
+    def _cell(self, value: float, line: Line, *, rate: bool) -> str:
+        number, unit = _readable(value, line.row.unit, rate=rate)
         return f" {number:>{_NUMBER}} {self._safe(shown_unit(unit, unicode=self._unicode))}"
 
 
 class _Columns:
     """The widths of the columns. A narrow screen gives up sparklines first, and then totals."""
 
-    def __init__(self, snapshot: Snapshot, width: int) -> None:
-        readings = [reading for device in snapshot.devices for reading in device.readings]
+    def __init__(self, devices: Sequence[Device], width: int) -> None:
+        lines = [line for device in devices for line in device.lines]
         cell = 2 + _NUMBER + _UNIT
-        self.now = max([cell, *(2 + _NUMBER + min(cell_len(r.unit), 16) for r in readings)])
-        longest = max((cell_len(_name(reading)) for reading in readings), default=0)
+        self.now = max([cell, *(2 + _NUMBER + min(cell_len(line.row.unit), 16) for line in lines)])
+        longest = max((cell_len(_name(line)) for line in lines), default=0)
         self.name = max(min(longest, 36, width - 2 - self.now), 5)
         left = width - 2 - self.name - self.now
-        self.total = cell if left >= cell and any(r.kind == "counter" for r in readings) else 0
+        self.total = (
+            cell if left >= cell and any(line.row.kind == "counter" for line in lines) else 0
+        )
         left -= self.total + 1
         # Remarks get what is left of a wide screen; warnings are also listed above the rows.
         remarks = max(
-            (cell_len(", ".join(r.warnings) or r.remark or "") for r in readings), default=0
+            (cell_len(", ".join(_warnings(line)) or _remark(line)) for line in lines), default=0
         )
         room = max(left - remarks - 1, left // 2) if remarks else left
         self.sparkline = min(room, LONGEST) if room >= _SHORTEST_SPARKLINE else 0
@@ -170,17 +177,37 @@ class _Columns:
         return Text(line + ("recent".rjust(self.sparkline + 1) if self.sparkline else ""), "dim")
 
 
+def _warnings(line: Line) -> list[str]:
+    level, limit = line.level, line.caption.warn_above
+    if level is None or level.raw is None or level.value is None:
+        return []
+    above = [f"above {limit:g}"] if limit is not None and level.value > limit else []
+    return [*numbers.set_bits(level.raw, line.row.bit_names), *above]
+
+
+def _is_shown(line: Line) -> bool:
+    return not line.caption.quiet or bool(_warnings(line))
+
+
+def _remark(line: Line) -> str:
+    notes = [*(line.now.notes if line.now else ()), *(line.level.notes if line.level else ())]
+    labels = dict.fromkeys((*(note.label for note in notes), line.row.source))
+    return "; ".join(filter(None, labels))
+
+
 def _common_reason(device: Device) -> Missing | None:
     """Why none of its rows has a number, if that is the same for all."""
-    reasons = {reading.missing if reading.value is None else None for reading in device.readings}
+    reasons = {line.missing if line.value is None else None for line in device.lines}
     return reasons.pop() if len(reasons) == 1 else None
 
 
-def _name(reading: Reading) -> str:
+def _name(line: Line) -> str:
     """A sensor's label says more than its number does."""
-    if reading.variant.startswith((f"{reading.name}/", f"{reading.name}:")):
-        return reading.variant
-    return f"{reading.name} ({reading.alias})" if reading.alias else reading.name
+    if line.caption.variant.startswith((f"{line.caption.name}/", f"{line.caption.name}:")):
+        return line.caption.variant
+    return (
+        f"{line.caption.name} ({line.caption.alias})" if line.caption.alias else line.caption.name
+    )
 
 
 def _readable(value: float, unit: str, *, rate: bool) -> tuple[str, str]:

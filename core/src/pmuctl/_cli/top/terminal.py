@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.text import Text
 
-from pmuctl._cli.output import STDOUT, show
+from pmuctl._cli.output import STDOUT, show, write
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -64,7 +64,8 @@ class Terminal:
         _write(_LEAVE)
         if self._modes is not None:
             with contextlib.suppress(termios.error):
-                termios.tcsetattr(_STDIN, termios.TCSAFLUSH, self._modes)
+                termios.tcsetattr(_STDIN, termios.TCSANOW, self._modes)  # draining may block
+                termios.tcflush(_STDIN, termios.TCIFLUSH)
             self._modes = None
 
     def heed_signals(self) -> int | None:
@@ -110,4 +111,4 @@ class Terminal:
 
 def _write(codes: str) -> None:
     with contextlib.suppress(OSError):  # the terminal may have hung up
-        os.write(STDOUT, codes.encode())
+        write(STDOUT, codes)

@@ -11,7 +11,7 @@ import argparse
 import os
 import re
 
-from pmuctl import Catalog, parse_cpu_list
+from pmuctl import Catalog, add_target_arguments
 
 _UNITS = {"B": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 
@@ -20,19 +20,6 @@ def _number(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,20}", text) or not int(text):
         raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 1 up")
     return int(text)
-
-
-def _ids(text: str) -> list[int]:
-    return [_number(part.strip()) for part in text.split(",")]
-
-
-def _cpus(text: str) -> tuple[int, ...]:
-    try:
-        if cpus := parse_cpu_list(text):
-            return cpus
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"'{text}' is not a list of CPUs such as 0-3,8")
 
 
 def _size(text: str) -> int:
@@ -60,12 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-c", "--count", type=_number, metavar="PERIOD", help="at every PERIOD of the leader")
     add("-F", "--freq", type=_number, metavar="HZ", help="so many times a second (1000)")
 
-    add = parser.add_argument_group("where").add_argument
-    add("-a", "--all-cpus", action="store_true", help="all CPUs (the default without a command)")
-    add("-C", "--cpu", type=_cpus, default=(), metavar="CPUS", help="these CPUs, such as 0-3,8")
-    add("-p", "--pid", type=_ids, action="extend", default=[], help="these processes")
-    add("-t", "--tid", type=_ids, action="extend", default=[], help="these threads")
-    add("-i", "--no-inherit", action="store_true", help="leave out the tasks that they start")
+    add_target_arguments(parser)
 
     add = parser.add_argument_group("output").add_argument
     add("-j", "--json-output", "--json", action="store_true", help="one JSON object per line")

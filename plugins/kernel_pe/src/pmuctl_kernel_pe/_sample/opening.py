@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from pmuctl import Missing, Narrowed, NotCountedError, Target, TargetError
+from pmuctl import Missing, Narrowed, NotCountedError, Target, TargetError, threads_of
 from pmuctl_kernel_pe import _attr
 from pmuctl_kernel_pe._attr import DUMMY
 from pmuctl_kernel_pe._generic import BREAKPOINT, SOFTWARE, TRACEPOINT
@@ -23,7 +23,6 @@ from pmuctl_kernel_pe._sample.group import ANY_THREAD, Group, reasons_at
 from pmuctl_kernel_pe._sample.parse import READ_FORMAT, SAMPLE_TYPE
 from pmuctl_kernel_pe._sample.request import Request, cannot_lead
 from pmuctl_kernel_pe._sample.ring import Ring, for_ring
-from pmuctl_kernel_pe._sample.tasks import threads_of
 
 _COMM, _TASK = 1 << 9, 1 << 13
 _TRACKER = for_ring(DUMMY)._replace(read_format=READ_FORMAT).having(_attr.DISABLED | _COMM | _TASK)

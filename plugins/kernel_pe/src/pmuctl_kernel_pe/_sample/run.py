@@ -3,31 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import os
-import select
-import signal
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
-from pathlib import Path
 
-from pmuctl import (
-    Catalog,
-    Command,
-    Interrupts,
-    Launcher,
-    Missing,
-    NotCountedError,
-    PmuctlError,
-    Target,
-    printable,
-)
+from pmuctl import Catalog, Interrupts, Launcher, Missing, Output, PmuctlError, chosen_target, say
 from pmuctl_kernel_pe._sample.output import Columns, Json, row_names
 from pmuctl_kernel_pe._sample.records import Record, Summary, ThreadSummary
 from pmuctl_kernel_pe._sample.sampler import Sampler, sample
 
-_STDOUT, _STDERR = 1, 2
 #: After a signal: the seconds until it is passed on to the command, and until sampling stops.
 _PASS_ON, _GRACE = 0.1, 1.0
 
@@ -36,21 +20,14 @@ def run(options: argparse.Namespace, catalog: Catalog) -> int:
     argv = options.command[options.command[:1] == ["--"] :]
     if not options.event:
         raise PmuctlError("no event is named", "add -e, as in -e '{cpu-clock,page-faults}:S'")
-    if (options.pid or options.tid) and (options.all_cpus or options.cpu):
-        _say("-p and -t override -a and -C")
-    target = Target(
-        cpus=options.cpu or (catalog.host.online_cpus() if options.all_cpus else ()),
-        processes=options.pid,
-        threads=options.tid,
-        inherit=not options.no_inherit,
-    )
+    target, output = chosen_target(options, catalog.host), Output(options.output)
     events = catalog.resolve(*options.event)
     with ExitStack() as cleanup:
         launcher = cleanup.enter_context(Launcher())
         interrupts = cleanup.enter_context(Interrupts())
         command = launcher.hold(argv) if argv else None
         if command is not None:
-            cleanup.callback(_dismiss, command, interrupts)
+            cleanup.callback(interrupts.dismiss, command)
         with sample(
             *events,
             period=options.count,
@@ -60,11 +37,15 @@ def run(options: argparse.Namespace, catalog: Catalog) -> int:
             buffer_size=options.mmap_pages,
             catalog=catalog,
         ) as sampler:
-            # Only now, so that a mistake found earlier leaves an old file whole.
-            destination = _open_destination(options.output, cleanup)
+            cleanup.enter_context(output)
             if interrupts.received:
                 return 128 + interrupts.received
-            _print_all(options, sampler, interrupts, destination)
+            try:
+                _print_all(options, sampler, interrupts, output)
+            except BrokenPipeError:
+                if command is not None:
+                    command.detach()
+                raise
         if command is None:
             return 128 + interrupts.received if interrupts.received else 0
         interrupts.let_end(command)
@@ -72,7 +53,7 @@ def run(options: argparse.Namespace, catalog: Catalog) -> int:
 
 
 def _print_all(
-    options: argparse.Namespace, sampler: Sampler, interrupts: Interrupts, destination: int
+    options: argparse.Namespace, sampler: Sampler, interrupts: Interrupts, output: Output
 ) -> None:
     names = row_names(sampler.events, sampler.outcomes)
     _explain_members(sampler, names)
@@ -83,14 +64,9 @@ def _print_all(
     for records in _until_interrupted(sampler, interrupts):
         if options.summary_only:
             records = [each for each in records if isinstance(each, (ThreadSummary, Summary))]
-        try:
-            _write(destination, "".join(map(form.format, records)))
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            raise NotCountedError(f"cannot write the output: {error.strerror}") from None
+        output.write("".join(map(form.format, records)))
         for note in sampler.notes[notes_said:]:
-            _say(note)
+            say(note)
         notes_said = len(sampler.notes)
         if records and isinstance(records[-1], Summary):
             _explain_gaps(records[-1])
@@ -119,54 +95,16 @@ def _explain_members(sampler: Sampler, names: dict[str, str]) -> None:
         text = state + "; ".join(filter(None, (why.reason, why.remedy)))
         sharing.setdefault(text, []).append(names[label])
     for text, members in sharing.items():
-        _say(f"{', '.join(members)}: {text}")
+        say(f"{', '.join(members)}: {text}")
 
 
 def _explain_gaps(summary: Summary) -> None:
     if summary.lost:
-        _say(f"{summary.lost} records were lost; sample less often, or enlarge the buffer with -m")
+        say(f"{summary.lost} records were lost; sample less often, or enlarge the buffer with -m")
     if summary.throttled:
-        _say(
+        say(
             f"the kernel throttled sampling {summary.throttled} times, and counts may leave that "
             "time out; sample less often"
         )
     if not summary.samples and not summary.lost:
-        _say("there are no samples; run for longer, lower -c or raise -F")
-
-
-def _dismiss(command: Command, interrupts: Interrupts) -> None:
-    """Leaves no child behind, whatever went wrong."""
-    command.send_signal(signal.SIGTERM)
-    interrupts.let_end(command, _GRACE)
-    command.close()
-
-
-def _open_destination(path: str | None, cleanup: ExitStack) -> int:
-    if path is None or path == "-":
-        return _STDOUT
-    if Path(path).is_block_device():
-        raise PmuctlError(f"{path} is a block device", "name a file to write")
-    try:
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
-    except OSError as error:
-        raise PmuctlError(f"cannot write {path}: {error.strerror}") from None
-    cleanup.callback(os.close, descriptor)
-    return descriptor
-
-
-def _write(descriptor: int, text: str) -> None:
-    data = text.encode(sys.getfilesystemencoding(), "backslashreplace")
-    while data:
-        try:
-            data = data[os.write(descriptor, data) :]
-        except BlockingIOError:  # the command may have made a shared terminal non-blocking
-            select.select((), (descriptor,), ())
-
-
-def _say(message: str) -> None:
-    try:
-        _write(_STDERR, f"pmuctl: {printable(message)}\n")
-    except BrokenPipeError:
-        raise
-    except OSError:
-        pass  # there is nowhere left to say so
+        say("there are no samples; run for longer, lower -c or raise -F")

@@ -6,7 +6,7 @@ import select
 import time
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import chain
 from operator import attrgetter
 from typing import TYPE_CHECKING
@@ -14,16 +14,18 @@ from typing import TYPE_CHECKING
 from pmuctl import (
     Catalog,
     Command,
+    Ending,
     Host,
     Missing,
     Narrowed,
     NotCountedError,
     ResolvedEvent,
     Target,
+    complete_target,
     read_text,
 )
 from pmuctl_kernel_pe._generic import SOFTWARE
-from pmuctl_kernel_pe._sample import tasks
+from pmuctl_kernel_pe._sample import threads
 from pmuctl_kernel_pe._sample.opening import Opening
 from pmuctl_kernel_pe._sample.parse import Forked, Parsed, parse
 from pmuctl_kernel_pe._sample.records import DeviceReading, Record
@@ -106,11 +108,11 @@ class Sampler:
         self.command = command
         #: What to know about the numbers, a line each. It can grow until the last record.
         self.notes: list[str] = []
-        target = tasks.complete(self._host, target, command)
+        target = complete_target(self._host, target, command)
         self._devices = _open_devices(catalog, request, target, cleanup)
-        self._ending = tasks.Ending(self._host, target, command, cleanup)
+        self._ending = cleanup.enter_context(closing(Ending(target, command)))
         self._clock_offset = _clock_offset(self._host)
-        name_of = tasks.thread_namer(self._host, target)
+        name_of = threads.thread_namer(self._host, target)
         self._opening = opening = Opening(request, target, cleanup)
         #: By row name, the kernel's members that are not counted, or not all that was asked.
         self.outcomes: Mapping[str, Missing | Narrowed] = opening.outcomes()
@@ -169,8 +171,9 @@ class Sampler:
         waiter = select.poll()
         for ring in self._opening.rings.values():
             waiter.register(ring.descriptor, select.POLLIN)
-        if self._ending.descriptor is not None:
-            waiter.register(self._ending.descriptor, select.POLLIN)
+        # Of several tasks, one that has ended would keep waking us.
+        for descriptor in self._ending.descriptors if self.command is not None else ():
+            waiter.register(descriptor, select.POLLIN)
         drained = swept = time.monotonic_ns()
         while self._goes_on():
             idle_since = time.monotonic_ns()
@@ -181,7 +184,7 @@ class Sampler:
             self._read_devices(min(drained - idle_since, _DEVICE_PATIENCE_NS) / 1e9)
             if drained - swept >= _SWEEP_NS:
                 swept = time.monotonic_ns()
-                self._pending += self._summariser.vanished(tasks.exists, swept)
+                self._pending += self._summariser.vanished(threads.exists, swept)
             yield self._digest(drained - _HOLD_NS)
 
     def _goes_on(self) -> bool:

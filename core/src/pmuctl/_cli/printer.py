@@ -1,0 +1,97 @@
+"""Prints the stream as `stat` and `report` do, and says each reason once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pmuctl._api.errors import OutputError
+from pmuctl._cli.messages import Messages
+from pmuctl._cli.output import Output
+from pmuctl._formats.notes import Trouble, no_number, troubles_in
+from pmuctl._formats.style import Format, Style
+from pmuctl._measure.rows import NO_CGROUP
+from pmuctl._results.figure import Note
+from pmuctl._results.stream import Consumer, Summary
+from pmuctl._results.table import Table
+from pmuctl._results.view import View
+
+
+def make_format(table: Table, style: Style) -> Format:
+    if style.metric_only:
+        from pmuctl._formats.metric_only import MetricOnlyFormat
+
+        return MetricOnlyFormat(table, style)
+    if style.form == "csv":
+        from pmuctl._formats.csv import CsvFormat
+
+        return CsvFormat(table, style)
+    if style.form == "json":
+        from pmuctl._formats.json import JsonFormat
+
+        return JsonFormat(table, style)
+    from pmuctl._formats.human import HumanFormat
+
+    return HumanFormat(table, style)
+
+
+class Printer(Consumer):
+    """`output` must be open by the first start. Without one it prints nothing, not even notes."""
+
+    def __init__(
+        self, style: Style, output: Output | None, messages: Messages, *, totals_only: bool = False
+    ) -> None:
+        self.write_failed = False
+        self._style, self._output, self._messages = style, output, messages
+        self._shows_intervals = style.intervals and output is not None and not totals_only
+        self._format: Format | None = None
+        self._among_rows = False
+
+    def start(self, table: Table) -> None:
+        style, messages, output = self._style, self._messages, self._output
+        if self._format is None:
+            # Notes must not be mistaken for rows. JSON rows carry their own reasons.
+            self._among_rows = style.form != "human" and output is not None and output._is_stderr()
+            messages.prefix = "# " if self._among_rows else ""
+            messages.quiet = output is None or (self._among_rows and style.form == "json")
+        elif table.rows is self._format.rows or table.rows == self._format.rows:
+            return
+        self._format = make_format(table, style)
+        messages.explain(self._lasting_troubles(table))
+
+    def _lasting_troubles(self, table: Table) -> Iterator[Trouble]:
+        in_full = self._style.form == "human" or self._messages.verbose
+        for row in map(table.rows.__getitem__, table.shown):
+            if row.failure:
+                yield row.name, no_number(row.failure)
+            elif row.narrowed and (in_full or not row.names_narrowing):
+                yield row.name, Note("narrowed", "narrowed", row.narrowed)
+            if row.caveat and NO_CGROUP in row.caveat and not row.failure:
+                yield row.name, Note("caveat", f"{NO_CGROUP}: only kernel events heed -G")
+
+    def tick(self, view: View) -> None:
+        if self._shows_intervals and self._format is not None:
+            self._write(self._format.interval(view))
+            if unusual := view.unusual_figures():
+                self._messages.explain(troubles_in(unusual, idle=False))
+
+    def summary(self, summary: Summary) -> None:
+        style, messages = self._style, self._messages
+        if self._format is not None and (style.summary or not style.intervals):
+            if summary.total.table.rows != self._format.rows:  # the last run was left out
+                self._format = make_format(summary.total.table, style)
+            self._write(self._format.total(summary))
+            messages.forget_amounts()
+            # A sleeping target is no news to a script, nor among many rows.
+            idle = not (self._among_rows or style.intervals)
+            messages.explain(troubles_in(summary.total.figures(), idle=idle))
+        if summary.left_out:
+            messages.note(summary.omission())
+
+    def _write(self, text: str) -> None:
+        try:
+            if self._output is not None:
+                self._output.write(text)
+        except OutputError as error:  # a full disk must not end the command
+            if not self.write_failed:
+                self._messages.say(str(error))
+            self.write_failed = True

@@ -1,0 +1,70 @@
+"""Checks that `read` gives the events that it is asked for, in their order."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from time import monotonic
+
+from pmuctl._api.events import ResolvedEvent
+from pmuctl._api.target import Target
+from pmuctl._kit.breach import Breach
+from pmuctl._measure.meter import Meter
+from pmuctl._resolve.catalog import Catalog
+
+#: A mix-up must show so often, as two noisy readings can cross by chance.
+_ROUNDS = 4
+#: The seconds after which no further event of a PMU is read alone.
+_PATIENCE = 5.0
+_REMEDY = (
+    "return a value for each of `events`, in their order; they differ from one open to the next"
+)
+
+
+def check_order(catalog: Catalog, events: Sequence[ResolvedEvent]) -> Iterator[Breach]:
+    """`events` are those of one PMU. A wrong number of values is among the catalog's problems."""
+    everything = list(range(len(events)))
+    if not everything[1:]:
+        return
+    trials = [(everything[::-1], "in reverse order"), *(([at], "alone") for at in everything)]
+    deadline = monotonic() + _PATIENCE
+    for order, how in trials:
+        rounds = (_mixed_up(catalog, events, order) for _ in range(_ROUNDS))
+        if (pair := next(rounds)) and all(rounds):
+            asked, given = (events[at].name for at in pair)
+            problem = f"read {how}, {events[0].pmu.name} gives the value of {given} for {asked}"
+            yield Breach("values", problem, _REMEDY)
+            return
+        if monotonic() > deadline and order != everything[::-1]:
+            return
+
+
+def _mixed_up(
+    catalog: Catalog, events: Sequence[ResolvedEvent], order: list[int]
+) -> tuple[int, int] | None:
+    """An event, and the one whose value it got for being in that one's position."""
+    before, got, after = (
+        _read(catalog, each) for each in (events, [events[at] for at in order], events)
+    )
+
+    def fits(value: int | None, at: int) -> bool | None:
+        ends = before[at], after[at]
+        if value is None or ends[0] is None or ends[1] is None:
+            return None
+        return min(ends[0], ends[1]) <= value <= max(ends[0], ends[1])
+
+    for position, (at, value) in enumerate(zip(order, got, strict=True)):
+        if fits(value, at) is False and fits(value, position):
+            return at, position
+    return None
+
+
+def _read(catalog: Catalog, events: Sequence[ResolvedEvent]) -> list[int | None]:
+    """Raw readings. None for what counts from its opening on a CPU, and so has none to compare."""
+    with closing(Meter(catalog, events, Target(processes=(os.getpid(),)))) as meter:
+        meter.start_without_baseline()
+        meter.last_tick()
+        latest = meter.latest_readings()
+    raws = (latest.get(row) for row, *_ in meter.layout.event_rows)
+    return [raw if isinstance(raw, int) else None for raw in raws]

@@ -1,0 +1,149 @@
+"""Turns a reader's sweeps into ticks, with the window that each row's number covers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from pmuctl._api.readings import Missing
+from pmuctl._measure.account import Account
+from pmuctl._measure.reader import Sweep
+from pmuctl._measure.rows import Layout
+from pmuctl._measure.tick import DISABLED, JITTER_NS, Raw, Sums, Tick
+
+#: A window is taken as exact if it is off by less than one part in so many.
+_EXACT = 100
+
+
+class Accounts:
+    """An account for each batch. `stat` keeps one set; a region makes one for each block."""
+
+    def __init__(self, layout: Layout, *, scale: bool = True) -> None:
+        self._scale = scale
+        self._layout = layout
+        self._accounts = {
+            batch: Account(batch, rows, scale=scale) for batch, rows in layout.batch_rows.items()
+        }
+        self._sums = Sums(len(layout.rows))
+        self.counting = False
+        #: The start of the run, and of the stretch that is being counted.
+        self.start_ns = self.since_ns = 0
+        self._counted_ns = 0
+
+    def rearrange(self, layout: Layout, now_ns: int) -> list[int | None]:
+        """Goes on under other rows, and returns each one's old number. New batches begin now."""
+        old, self._accounts, self._layout = self._accounts, {}, layout
+        sources: list[int | None] = [None] * len(layout.rows)
+        for batch, rows in layout.batch_rows.items():
+            if account := old.get(batch):
+                for new_row, old_row in zip(rows, account.rows, strict=True):
+                    sources[new_row] = old_row
+                account.move_to(rows)
+            else:
+                account = Account(batch, rows, scale=self._scale)
+                account.restart(now_ns)
+            self._accounts[batch] = account
+        self._sums.rearrange(sources)
+        return sources
+
+    def resume(self, baseline: Sweep) -> None:
+        """Counts from these readings on. A batch that has none counts from its first."""
+        now, snapshots, _ = baseline
+        for account in self._accounts.values():
+            account.restart(now)
+        for snapshot in snapshots:
+            self._accounts[snapshot[0]].add_baseline(snapshot)
+        self.counting, self.since_ns = True, now
+
+    def add(self, sweep: Sweep) -> None:
+        _, snapshots, late = sweep
+        accounts, sums = self._accounts, self._sums
+        for snapshot in snapshots:
+            accounts[snapshot[0]].add_snapshot(snapshot, sums)
+        for snapshot in late:
+            accounts[snapshot[0]].note_late(snapshot)
+
+    def mark_overrun(self, why: Missing) -> None:
+        """Marks the counters that do not stop with the target."""
+        for number, row in enumerate(self._layout.rows):
+            if row.kind == "counter" and not row.counts_tasks:
+                self._sums.lost[number] = why
+
+    def pause(self, now_ns: int) -> None:
+        self._settle(now_ns, for_good=True)
+        self.counting = False
+
+    def _settle(self, now_ns: int, *, for_good: bool = False) -> None:
+        self._counted_ns += max(now_ns - self.since_ns, 1)
+        self.since_ns = now_ns
+        for account in self._accounts.values():
+            account.settle(self._sums, for_good=for_good)
+
+    def end_interval(self, now_ns: int) -> Tick:
+        if self.counting:
+            self._settle(now_ns)
+        layout, duration, self._counted_ns = self._layout, self._counted_ns, 0
+        sums, self._sums = self._sums, Sums(len(layout.rows))
+        if not duration:
+            sums.missing = dict.fromkeys(range(len(layout.rows)), DISABLED)
+        sums.rule_out(layout.failures)
+        return sums.close(now_ns - self.start_ns, duration, *self._windows(duration))
+
+    def _windows(self, duration: int) -> tuple[list[int], dict[int, int]]:
+        """Each row's window, and the slack of those that are not exact."""
+        layout, accounts = self._layout, self._accounts
+        taken = {batch: account.take_window() for batch, account in accounts.items()}
+        shared = [_joined(map(taken.__getitem__, group), duration) for group in layout.groups]
+        if len(shared) == 1:
+            windows = [shared[0][0]] * len(layout.rows)
+        else:
+            windows = [shared[group][0] for group in layout.row_groups]
+        slack = {}
+        for number, (_, off) in enumerate(shared):
+            if off:
+                slack.update({row: off for row, at in enumerate(layout.row_groups) if at == number})
+        if uneven := [account for account in accounts.values() if account.more_ns]:
+            for row in {account.rows[at] for account in uneven for at in account.more_ns}:
+                own = (
+                    (taken[batch][0] + accounts[batch].more_ns.get(at, 0), taken[batch][1])
+                    for batch, at in layout.counters[row]
+                )
+                windows[row], slack[row] = _joined(own, duration)
+            for account in uneven:
+                account.more_ns = {}
+            slack = {row: off for row, off in slack.items() if off}
+        return windows, slack
+
+    def present(self, *, of_targets: bool = False) -> dict[int, Raw]:
+        """By row of a device: its latest reading, which for a counter is its lifetime total."""
+        values: dict[int, Raw] = {}
+        for batch, account in self._accounts.items():
+            if batch.is_device or (of_targets and not batch.pmu.scope.per_cpu):
+                for row, value in zip(account.rows, account.present(), strict=True):
+                    other = values.get(row, 0)  # of a PMU that merges into the same row
+                    if isinstance(other, int):
+                        values[row] = value + other if isinstance(value, int) else value
+        return values
+
+    def failing(self) -> dict[int, Missing]:
+        """By row: why its latest reading failed."""
+        accounts = self._accounts.values()
+        return {each.rows[at]: why for each in accounts for at, why in each.failing.items()}
+
+    def reads(self) -> dict[int, tuple[int, int]]:
+        """By row: when its source last gave a snapshot, and how long the latest read took."""
+        accounts = sorted(self._accounts.values(), key=lambda account: account.read_at)
+        return {row: (each.read_at, each.waited_ns) for each in accounts for row in each.rows}
+
+
+def _joined(parts: Iterable[tuple[int, int]], duration: int) -> tuple[int, int]:
+    """The window and the slack of a sum of counters, from those of each."""
+    shortest = longest = slack = 0
+    for window, off in parts:
+        if window:
+            shortest = window if window < shortest or not shortest else shortest
+            longest = window if window > longest else longest
+            slack = off if off > slack else slack
+    if not longest:
+        return duration, 0
+    window, slack = (shortest + longest) // 2, slack + (longest - shortest) // 2
+    return window, slack if slack > JITTER_NS and slack * _EXACT > window else 0

@@ -1,0 +1,160 @@
+"""Keeps batches open and takes their snapshots, each under its deadline."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from time import monotonic
+
+from pmuctl._api.events import ResolvedEvent
+from pmuctl._api.readings import Missing
+from pmuctl._api.target import Target
+from pmuctl._measure.batch import Batch, Snapshot
+from pmuctl._measure.plan import plan_batches
+from pmuctl._plugins.registry import DeviceKey
+from pmuctl._plugins.workers import in_turn
+from pmuctl._resolve.catalog import Catalog
+
+#: When it began or, for a baseline, ended; the snapshots; one for each read that is yet to end.
+Sweep = tuple[int, list[Snapshot], Sequence[Snapshot]]
+
+#: A baseline that is older than this by the end of the wait for others is taken again.
+_STALE_NS = 50_000_000
+
+
+class Schedule:
+    """Some of the batches, in the order of reading them."""
+
+    __slots__ = ("at_exec", "batches", "jobs", "polled_queues", "quick", "slow")
+
+    def __init__(self, batches: Sequence[Batch]) -> None:
+        self.batches = batches
+        # What counts the target is read closest to its start and its end.
+        self.quick = sorted((b for b in batches if not b.may_block), key=lambda b: b.is_device)
+        self.slow = [batch for batch in batches if batch.may_block]
+        self.jobs = in_turn((batch.queue, batch.read_into_inbox) for batch in self.slow)
+        self.polled_queues = {batch.queue for batch in self.slow if batch.poll_ns}
+        self.at_exec = any(batch.starts_at_exec for batch in self.quick)
+
+
+class Reader:
+    def __init__(self, catalog: Catalog, target: Target) -> None:
+        self._catalog = catalog
+        self._target = target
+        self._clock = catalog.host.clock
+        self._workers = catalog._registry.workers
+        self._open: list[Batch] = []
+        self.everything = self.polled = self._counters = Schedule(())
+
+    def update(
+        self, events: Sequence[ResolvedEvent], renew: Collection[DeviceKey] = ()
+    ) -> dict[int, Missing]:
+        """Has just these events open. Returns, by index, why each that is in no batch is not.
+
+        A batch that has not changed stays open, unless its device is in `renew`.
+        """
+        planned, left_out = plan_batches(self._catalog, events, self._target)
+        old = {batch.signature(): batch for batch in self._open if batch.device not in renew}
+        batches = []
+        for batch in planned:
+            batches.append(old.pop(batch.signature(), batch) if old else batch)
+            batches[-1].indexes = batch.indexes
+        kept = set(batches)
+        self._close([batch for batch in self._open if batch not in kept])
+        self._open = batches
+        new = Schedule([batch for batch in batches if not batch.was_tried])
+        timeout = self._catalog.read_timeout
+        self._workers.run(in_turn((batch.queue, batch.open) for batch in new.slow), timeout)
+        for batch in new.quick:
+            batch.open()
+        live = [batch for batch in batches if not batch.thread_ended]
+        self.everything = Schedule(live)
+        self.polled = Schedule([batch for batch in live if batch.poll_ns])
+        self._counters = Schedule([batch for batch in live if batch.has_counters])
+        return left_out
+
+    def baseline(self) -> Sweep:
+        """Reads the counters. Slow ones come first, so that the others don't count the wait."""
+        due = self._counters
+        snapshots = self._slow_baseline(due) if due.slow else []
+        snapshots += [batch.read() for batch in reversed(due.quick)]
+        now = self._clock()
+        return now, _stamped(snapshots, now) if due.at_exec else snapshots, ()
+
+    def _slow_baseline(self, due: Schedule) -> list[Snapshot]:
+        latest: dict[Batch, Snapshot] = {}
+        while due.slow:
+            snapshots, late = self._read_slow(due, None, None)
+            now = self._clock()
+            latest.update({snapshot[0]: snapshot for snapshot in snapshots + late})
+            # Each round has fewer batches than the last, so this ends.
+            due = Schedule(
+                [
+                    batch
+                    for batch, started, ended, opening, _ in map(latest.__getitem__, due.slow)
+                    if opening and now - ended > max(_STALE_NS, 4 * (ended - started))
+                ][: len(due.slow) - 1]
+            )
+        return list(latest.values())
+
+    def read(
+        self,
+        due: Schedule,
+        wait: float | None = None,
+        cancelled: Callable[[], object] | None = None,
+    ) -> Sweep:
+        """Slow batches get `wait` seconds. With None, no later sweep will pick a late value up."""
+        now = self._clock()
+        snapshots = [batch.read() for batch in due.quick]
+        if wait is None and due.at_exec:
+            snapshots = _stamped(snapshots, now)
+        if not due.slow:
+            return now, snapshots, ()
+        slow, late = self._read_slow(due, wait, cancelled)
+        if wait is None:
+            return now, snapshots + slow + late, ()
+        return now, snapshots + slow, late
+
+    def _read_slow(
+        self, due: Schedule, wait: float | None, cancelled: Callable[[], object] | None
+    ) -> tuple[list[Snapshot], list[Snapshot]]:
+        started = self._clock()
+        for batch in due.slow:
+            batch.asked += 1
+        timeout = self._catalog.read_timeout
+        if wait is None:
+            self._workers.run(due.jobs, timeout, cancelled=cancelled)
+        else:  # only a poll that is under way is worth waiting behind
+            behind = due.polled_queues
+            self._workers.run(due.jobs, timeout, wait=wait, behind=behind, cancelled=cancelled)
+        snapshots: list[Snapshot] = []
+        late: list[Snapshot] = []
+        for batch in due.slow:
+            inbox, answered = batch.inbox, 0
+            while inbox:
+                answered, snapshot = inbox.popleft()
+                snapshots.append(snapshot)
+            if answered != batch.asked:
+                late.append((batch, started, self._clock(), None, self._why_late(batch)))
+        return snapshots, late
+
+    def _why_late(self, batch: Batch) -> Missing:
+        if monotonic() - batch.queue.since >= self._catalog.read_timeout:
+            return self._catalog._no_answer(batch.pmu)
+        return Missing(f"{batch.pmu.name} had not answered when the interval ended")
+
+    def close(self) -> None:
+        batches, self._open = self._open, []
+        self._close(batches[::-1])
+
+    def _close(self, batches: list[Batch]) -> None:
+        """Each after the call that it has in flight, if any."""
+        for batch in batches:
+            if not batch.may_block:
+                batch.close()
+        slow = [(batch.queue, batch.close) for batch in batches if batch.may_block]
+        self._workers.finish(slow, self._catalog.read_timeout)
+
+
+def _stamped(snapshots: list[Snapshot], now: int) -> list[Snapshot]:
+    """A command's own counters stand still before it and after it, whenever they are read."""
+    return [(s[0], now, now, s[3], s[4]) if s[0].starts_at_exec else s for s in snapshots]

@@ -1,0 +1,119 @@
+"""A program whose inputs are rows, and its value at a tick."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from pmuctl._api.readings import Missing
+from pmuctl._measure.rows import Row
+from pmuctl._measure.scaling import scaler
+from pmuctl._measure.tick import DISABLED, JITTER_NS, Tick
+from pmuctl._metrics import bounds
+from pmuctl._metrics.bounds import Bounds
+from pmuctl._metrics.program import NOT_A_NUMBER, Input, Program, Value
+
+#: Counters whose windows differ by more than this share were not counted together.
+_SAME_WINDOW = 0.05
+UNEVEN = Missing("its events were not counted over the same time")
+
+
+class MetricValue(NamedTuple):
+    #: None where one of its events was not due.
+    value: Value | None
+    window_ns: int = 0
+    #: By what share its inputs' windows differ, if that is too much to pass over.
+    unevenness: float = 0
+    #: What a rate or a ratio may truly be; None if it is exact, or neither.
+    bounds: Bounds | None = None
+    #: The values and bounds of every step, among them the events and metrics that it names.
+    slots: Sequence[Value] = ()
+    slot_bounds: Sequence[Bounds] = ()
+
+
+class BoundMetric:
+    """One metric or assertion for one device, CPU or thread."""
+
+    def __init__(
+        self, program: Program, rows: Sequence[Row], inputs: list[int | Missing], row: Row
+    ) -> None:
+        self.program = program
+        self.formula = program.formula
+        #: For each input of the program: its row, or why it has none.
+        self.inputs = inputs
+        self.input_rows = list(dict.fromkeys(each for each in inputs if isinstance(each, int)))
+        self.counters = [each for each in self.input_rows if rows[each].kind == "counter"]
+        self.gauges = [each for each in self.input_rows if rows[each].kind == "gauge"]
+        #: The metric as a row of its own.
+        self.row = row
+        self._rows = rows
+        self._is_coarse = any(rows[each].step or rows[each].refresh for each in self.counters)
+        self._scalers = [
+            _input_scaler(rows[each], wanted) if isinstance(each, int) else float
+            for wanted, each in zip(program.inputs, inputs, strict=True)
+        ]
+
+    def compute(self, tick: Tick) -> MetricValue:
+        raws, counters = tick.raws, self.counters
+        values: list[Value] = []
+        steps: list[float] = []
+        for row, scale in zip(self.inputs, self._scalers, strict=True):
+            raw = raws[row] if isinstance(row, int) else row
+            if raw is None:
+                return MetricValue(None)
+            if isinstance(raw, Missing):
+                values.append(raw)
+                steps.append(math.inf)
+            else:
+                values.append(float(scale(raw)))
+                steps.append(abs(raw) if row in counters else math.inf)
+        counted = [row for row in counters if not isinstance(raws[row], Missing)]
+        windows = [tick.windows[row] for row in counted] or [tick.duration_ns]
+        window, longest = windows[0], max(windows)
+        spread = longest - min(windows)
+        spread *= spread > JITTER_NS
+        unevenness = spread / longest if spread > _SAME_WINDOW * longest else 0
+        if unevenness and any(self._rows[row].every or row in tick.partial for row in counted):
+            return MetricValue(UNEVEN)  # they are of different intervals
+        slots = self.program.run(values, steps, window / 1e9 if tick.duration_ns else DISABLED)
+        result = slots[self.program.result]
+        if isinstance(result, Missing):
+            return MetricValue(result, window, slots=slots)
+        scale_by = self.formula.scale
+        if not math.isfinite(result := result * scale_by):
+            return MetricValue(NOT_A_NUMBER, window)
+        has_slack = tick.slack and any(row in tick.slack for row in counted)
+        if not (self.program.is_ratio and counted and (self._is_coarse or has_slack or spread)):
+            return MetricValue(result, window, unevenness, None, slots)
+        seconds = bounds.of_window(window, tick.slack.get(counted[0], 0))
+        each = self.program.bounds(slots, self._input_bounds(tick, counted[0], seconds), seconds)
+        low, high = bounds.multiply(each[self.program.result], (scale_by, scale_by))
+        within = None if low == high else (min(low, result), max(high, result))
+        return MetricValue(result, window, unevenness, within, slots, each)
+
+    def _input_bounds(self, tick: Tick, first: int, seconds: Bounds) -> list[Bounds | None]:
+        """What each counter may have gained in the window of the `first`."""
+        found: list[Bounds | None] = []
+        for row, scale in zip(self.inputs, self._scalers, strict=True):
+            raw = tick.raws[row] if isinstance(row, int) and row in self.counters else None
+            if not isinstance(row, int) or not isinstance(raw, (int, float)):
+                found.append(None)
+                continue
+            window, slack = tick.windows[row], tick.slack.get(row, 0)
+            change = bounds.of_change(self._rows[row], raw, window)
+            if window != tick.windows[first] and (
+                slack or first in tick.slack or abs(window - tick.windows[first]) > JITTER_NS
+            ):
+                # The work may have been steady, or may have lain within both windows.
+                stretch = bounds.divide(seconds, bounds.of_window(window, slack))
+                change = bounds.multiply(change, bounds.hull(1, *stretch))
+            found.append(bounds.hull(*map(scale, change)))
+        return found
+
+
+def _input_scaler(row: Row, wanted: Input) -> Callable[[float], float]:
+    if wanted.measure != "value":
+        count = row.sources if wanted.measure == "source_count" else row.counters // row.sources
+        return lambda raw: count
+    return scaler(row.expression_scale or row.scale, row.offset)

@@ -1,0 +1,19 @@
+"""The names that perf has fixed, and that the core therefore knows though plugins supply them."""
+
+#: The metric groups that are counted without -e, and with each further -d.
+DEFAULT_GROUPS = ("Default", "Default2", "Default3", "Default4")
+#: In an expression: the seconds for which its inputs were counted. It needs no plugin.
+DURATION = "duration_time"
+#: The constant that is 1 if CPUs are measured, and 0 if tasks are.
+TARGET_CPU = "target_cpu"
+#: The setting that `explain` always shows, as perf's attributes always have it.
+BREAKPOINT_TYPE = "bp_type"
+#: `list`'s words for an event's category or, failing that, for its PMU's scope.
+EVENT_TYPES = {
+    "hw": "Hardware event",
+    "sw": "Software event",
+    "cache": "Hardware cache event",
+    "tracepoint": "Tracepoint event",
+    "device": "Device event",
+    "target": "Tool event",
+}

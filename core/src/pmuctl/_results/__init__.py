@@ -1,0 +1,1 @@
+"""What runs come to: the stream of them, the view of each tick, gates and comparisons."""

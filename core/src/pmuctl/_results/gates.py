@@ -1,0 +1,120 @@
+"""Judges assertions. A gate passes only on evidence."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pmuctl._api.readings import Missing
+from pmuctl._measure.tick import Raw
+from pmuctl._metrics.bounds import truth
+from pmuctl._metrics.compute import BoundMetric
+from pmuctl._results.figure import Figure, State
+from pmuctl._results.readings import Readings
+from pmuctl._results.stream import Consumer, RunEnd, Summary
+from pmuctl._results.table import Table
+from pmuctl._results.view import View
+
+TOO_COARSE = "measure more work or for longer, or judge the counters themselves"
+
+
+def lacks_drive(drive: str, name: str) -> str:
+    return f"no data: {drive} has no {name}; leave it out of --device, or gate it on what it has"
+
+
+def narrowed(figure: Figure, row_name: str | None) -> str:
+    """`row_name` is what to write so as to ask for just what was counted, if anything does."""
+    asked = f" (to accept that, name {row_name})" if row_name else ""
+    return f"that is narrowed{asked}: {figure.cause('narrowed')}"
+
+
+class Gates(Consumer):
+    """Collects the first failure of each rule on each device."""
+
+    def __init__(self) -> None:
+        self._failures: dict[tuple[str, str], str] = {}
+        self._readings: list[Readings] = []
+
+    def failures(self, rules: Sequence[str] | None = None) -> list[str]:
+        """A line for each failure of the given assertions, or of any."""
+        return [
+            line for (text, _), line in self._failures.items() if rules is None or text in rules
+        ]
+
+    def start(self, table: Table) -> None:
+        self._readings = [Readings(rule) for rule in table.rules if rule.gauges]
+        if table.drives:
+            self._check_drives(table)
+
+    def _check_drives(self, table: Table) -> None:
+        """A rule on what drives have must be answered by every drive that the user named."""
+        rows: dict[tuple[str, str], list[int]] = {}
+        for rule in table.rules:
+            for wanted, row in zip(rule.program.inputs, rule.inputs, strict=True):
+                if isinstance(row, int) and "/" not in wanted.name:
+                    # Each drive's own metric may rest on other events.
+                    name = wanted.name if wanted.name in rule.program.named else ""
+                    rows.setdefault((rule.formula.expression, name), []).append(row)
+        for (text, name), numbers in rows.items():
+            for drive in table.drives_lacking(numbers):
+                self._fail(text, drive, lacks_drive(drive, name or "such metric"))
+
+    def tick(self, view: View) -> None:
+        for readings in self._readings:
+            for moment in readings.at_tick(view):
+                self._judge(readings.metric, *moment)
+
+    def end(self, run: RunEnd) -> None:
+        for rule in run.total.table.rules:
+            self._judge(rule, run.total)
+        for readings in self._readings:
+            for moment in readings.at_end(run.total):
+                self._judge(readings.metric, *moment)
+
+    def summary(self, summary: Summary) -> None:
+        failed = {text for text, _ in self._failures}
+        if flaw := summary.flaw():
+            for text in {rule.formula.expression: None for rule in summary.total.table.rules}:
+                if text not in failed:
+                    self._fail(text, "", flaw)
+
+    def _judge(
+        self, rule: BoundMetric, view: View, gauges: Sequence[Raw] = (), time: float | None = None
+    ) -> None:
+        if why := _objection(rule, view, gauges, "" if time is None else f" at {time:.3f} s"):
+            row = rule.row
+            serial = f" (serial {row.labels['serial']})" if row.labels.get("serial") else ""
+            where = " ".join(filter(None, (row.pmu + serial, row.place, row.cgroup)))
+            self._fail(rule.formula.expression, where, why)
+
+    def _fail(self, text: str, where: str, why: str) -> None:
+        message = f"assertion '{text}' failed{f' on {where}' if where else ''}: {why}"
+        self._failures.setdefault((text, where), message)
+
+
+def _objection(rule: BoundMetric, view: View, gauges: Sequence[Raw], when: str) -> str | None:
+    figure = view.evaluate(rule, gauges)
+    if figure is None or figure.missing is not None:
+        return f"no data{when}: {figure.missing if figure else 'it was never read'}"
+    holds = truth(figure.bounds) if figure.bounds else bool(figure.value)
+    if holds and figure.state is State.WHOLE:
+        return None
+    evidence = _evidence(rule, view, gauges) + when
+    if holds is False:
+        return evidence
+    if figure.state is State.PARTIAL:
+        return f"{evidence}, but that is partial: {figure.cause('partial')}"
+    if figure.state is State.NARROWED:
+        rows = (view.table.events[row] for row in rule.input_rows)
+        name = next((r.name for r in rows if r.names_narrowing), None)
+        spelt = name and name.replace("-", "\\-").replace("/", "@")
+        return f"{evidence}, but {narrowed(figure, spelt)}"
+    return f"{evidence}, which is too coarse to decide; {TOO_COARSE}"
+
+
+def _evidence(rule: BoundMetric, view: View, gauges: Sequence[Raw]) -> str:
+    computed, shown = view.compute(rule, gauges), []
+    for name, slot in rule.program.named.items():
+        if not isinstance(value := computed.slots[slot], Missing):
+            low, high = computed.slot_bounds[slot] if computed.bounds else (value, value)
+            shown.append(f"{name} = {value:.15g}" + f" ({low:.6g} to {high:.6g})" * (low != high))
+    return ", ".join(shown) or "it is false"

@@ -1,0 +1,162 @@
+"""The stream that every source gives and every consumer takes.
+
+A run is a `RunStart`, a `View` of each tick, and a `RunEnd`. `summarised` adds the totals.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+from pmuctl._api.errors import CommandError
+from pmuctl._api.readings import Missing
+from pmuctl._measure.tick import Tick
+from pmuctl._measure.totals import mean_of_runs
+from pmuctl._results.table import Table
+from pmuctl._results.view import View
+
+INTERRUPTED = Missing("the run was interrupted")
+
+
+class RunStart(NamedTuple):
+    table: Table
+
+
+class Ended(NamedTuple):
+    """How a run ended."""
+
+    elapsed_ns: int
+    #: The command's own times.
+    user_seconds: float | None = None
+    system_seconds: float | None = None
+    #: The command's exit status, if it ended by itself or by `--timeout`.
+    status: int | None = None
+    timed_out: bool = False
+    #: Whether a signal cut it short, where it is one of several.
+    interrupted: bool = False
+
+
+class RunEnd(NamedTuple):
+    total: View
+    ended: Ended
+    #: Why it is not a whole run, if it isn't.
+    cut: Missing | None = None
+
+    @classmethod
+    def of(cls, table: Table, total: Tick, ended: Ended, cut: Missing | None = None) -> RunEnd:
+        cut = cut or (INTERRUPTED if ended.interrupted else None)
+        if cut is not None:
+            counted = (row for row, raw in enumerate(total.raws) if isinstance(raw, int))
+            total = total._replace(partial={**dict.fromkeys(counted, cut), **total.partial})
+        return cls(View(table, total), ended, cut)
+
+
+class Summary(NamedTuple):
+    """The total of one run, or the mean of several."""
+
+    total: View
+    runs: Sequence[RunEnd]
+    #: The runs that were cut short, and are not in the mean.
+    left_out: Sequence[RunEnd] = ()
+    #: How many runs there should have been; 0 if that was open.
+    planned: int = 0
+
+    @property
+    def failed_status(self) -> int:
+        """The exit status of the first run whose command failed, or 0."""
+        ends = (run.ended for run in self.runs)
+        return next((end.status for end in ends if end.status and not end.timed_out), 0)
+
+    def omission(self) -> str:
+        left_out, every = len(self.left_out), len(self.runs) + len(self.left_out)
+        return f"left out {left_out} of {every} runs: {self.left_out[0].cut}"
+
+    def flaw(self, command: str = "the command") -> str | None:
+        """Why no gate may pass on these runs, if there is a reason."""
+        if cut := next((run.cut for run in self.runs if run.cut), None):
+            return str(cut)
+        if status := self.failed_status:
+            remedy = "if that is no failure, measure sh -c 'COMMAND || true'"
+            return f"{command} exited with {status}; {remedy}"
+        if self.planned and len(self.runs) != self.planned:
+            return f"there are {len(self.runs)} whole runs of {self.planned}; measure again"
+        return None
+
+
+Item: TypeAlias = RunStart | View | RunEnd | Summary
+
+
+class Consumer:
+    def start(self, table: Table) -> None:
+        """A run begins, or goes on with other rows."""
+
+    def tick(self, view: View) -> None:
+        """An interval has ended. A run without intervals has one tick."""
+
+    def end(self, run: RunEnd) -> None:
+        """A run has ended."""
+
+    def summary(self, summary: Summary) -> None:
+        """The runs since the last summary are all in."""
+
+
+def feed(stream: Iterable[Item], consumers: Sequence[Consumer]) -> None:
+    for item in stream:
+        for consumer in consumers:
+            if isinstance(item, View):
+                consumer.tick(item)
+            elif isinstance(item, RunStart):
+                consumer.start(item.table)
+            elif isinstance(item, RunEnd):
+                consumer.end(item)
+            else:
+                consumer.summary(item)
+
+
+def summarised(stream: Iterable[Item], planned: int, *, each_run: bool = False) -> Iterator[Item]:
+    """The stream with a `Summary` as soon as its runs are in; with `each_run`, after every one."""
+    runs: list[RunEnd] = []
+    try:
+        for item in stream:
+            yield item
+            if isinstance(item, RunEnd):
+                runs.append(item)
+                if each_run or len(runs) == planned or item.ended.interrupted:
+                    summary, runs = _summary(runs, planned), []
+                    yield summary
+    except CommandError:  # as when --pre fails: the runs so far still count
+        if runs:
+            yield _summary(runs, planned)
+        raise
+    if runs:
+        yield _summary(runs, planned)
+
+
+def _summary(runs: list[RunEnd], planned: int) -> Summary:
+    whole = [run for run in runs if run.cut is None] or runs
+    left_out = [run for run in runs if run.cut is not None] if whole is not runs else []
+    if len(whole) == 1:
+        return Summary(whole[0].total, whole, left_out, planned)
+    table = whole[-1].total.table
+    ticks = [_under(table, run.total) for run in whole]
+    mean = View(table, mean_of_runs(table.events, ticks), runs=ticks)
+    return Summary(mean, whole, left_out, planned)
+
+
+def _under(table: Table, total: View) -> Tick:
+    """A run's total under another run's rows, as threads come and go between runs."""
+    old, new = total.table.events, table.events
+    if old is new or old == new:
+        return total.tick
+    numbers: dict[object, list[int]] = {}
+    for number, row in enumerate(old):
+        numbers.setdefault((row.name, row.place, row.cgroup), []).append(number)
+    alike = (numbers.get((row.name, row.place, row.cgroup)) for row in new)
+    sources = [each.pop(0) if each else None for each in alike]
+    tick = total.tick.rearranged(sources)
+    narrowed = {
+        row: why
+        for row, source in enumerate(sources)
+        if source is not None and (why := old[source].narrowed) and not new[row].narrowed
+    }
+    return tick._replace(partial={**narrowed, **tick.partial})

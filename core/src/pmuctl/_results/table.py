@@ -1,0 +1,95 @@
+"""The rows that a run shows, with its metrics and assertions bound to them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from pmuctl._measure.rows import Row, RowFinder
+from pmuctl._measure.scaling import scaler
+
+# The expression machinery is imported only when there is an expression.
+if TYPE_CHECKING:
+    from pmuctl._metrics.compute import BoundMetric
+    from pmuctl._metrics.program import Program
+
+
+class Table:
+    """Its `rows` are those of the events, and then those of the metrics.
+
+    `drives` has the PMUs of each drive that the user named and, under "", of any chosen device.
+    """
+
+    def __init__(
+        self,
+        events: Sequence[Row],
+        metrics: Sequence[Program] = (),
+        rules: Sequence[Program] = (),
+        drives: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
+        self.events = events
+        self.drives = drives or {}
+        self.metrics: list[BoundMetric] = []
+        self.rules: list[BoundMetric] = []
+        #: By an event's row: the row of the metric that is shown beside it.
+        self.beside: dict[int, int] = {}
+        if metrics or rules:
+            from pmuctl._metrics.bind import bind
+
+            self.metrics = list(filter(self._is_shown, bind(metrics, events)))
+            self.rules = bind(rules, events)
+            self._put_beside_events()
+        self.rows = [*events, *(metric.row for metric in self.metrics)]
+
+    def _is_shown(self, metric: BoundMetric) -> bool:
+        """The overview leaves out what this machine or user lacks, but not what -G rules out."""
+        failed = [self.events[row] for row in metric.input_rows if self.events[row].failure]
+        if not (metric.formula.overview and failed):
+            return True
+        return any(row.cgroup for row in self.events) and all(r.scope != "device" for r in failed)
+
+    def _put_beside_events(self) -> None:
+        """Each metric that is no device's goes beside its first event that has none, as in perf."""
+        for number, metric in enumerate(self.metrics, len(self.events)):
+            own = metric.row
+            for row in (
+                () if own.scope == "device" or metric.formula.overview else metric.input_rows
+            ):
+                event = self.events[row]
+                fits = event.place == own.place and own.pmu in ("", event.pmu)
+                if fits and not event.hidden and row not in self.beside:
+                    self.beside[row] = number
+                    break
+
+    def metric(self, number: int) -> BoundMetric | None:
+        return self.metrics[number - len(self.events)] if number >= len(self.events) else None
+
+    @functools.cached_property
+    def shown(self) -> list[int]:
+        return [number for number, row in enumerate(self.rows) if not row.hidden]
+
+    @functools.cached_property
+    def scalers(self) -> list[Callable[[float], float]]:
+        make = functools.cache(scaler)
+        return [make(row.scale, row.offset) for row in self.events]
+
+    @functools.cached_property
+    def coarse(self) -> list[int]:
+        """The shown counters whose steps or lag can leave a rate in doubt."""
+        rows = enumerate(self.events)
+        return [number for number, row in rows if (row.step or row.refresh) and not row.hidden]
+
+    @functools.cached_property
+    def _finder(self) -> RowFinder:
+        return RowFinder(self.rows)
+
+    def find(self, name: str) -> list[int]:
+        """The shown rows that a name means, such as one for each drive."""
+        return self._finder.find_shown(name)
+
+    def drives_lacking(self, rows: Sequence[int]) -> Iterator[str]:
+        """The named drives that have none of these rows, if these are drives' rows."""
+        pmus = {self.rows[row].pmu for row in rows}
+        if pmus.intersection(self.drives.get("", ())):
+            yield from (name for name, own in self.drives.items() if not pmus.intersection(own))

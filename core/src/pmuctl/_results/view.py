@@ -1,0 +1,266 @@
+"""The one place where a tick's raw columns become figures."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pmuctl._api.readings import Missing
+from pmuctl._measure.rows import Row
+from pmuctl._measure.tick import CAUGHT_UP, DISABLED, IDLE, LATE, Raw, Tick
+from pmuctl._measure.totals import mean_and_error
+from pmuctl._results.figure import Figure, Note, State, lasting_notes
+from pmuctl._results.table import Table
+
+if TYPE_CHECKING:
+    from pmuctl._metrics.compute import BoundMetric, MetricValue
+
+#: A figure says so if it may be off by more than this share.
+TOLERANCE = 0.05
+#: A count's window is mentioned only if it is also off from the tick's by more than this.
+_NOTABLE_NS = 50_000_000
+
+_SHIFTED = {
+    CAUGHT_UP: Note("window", "since its last reading", CAUGHT_UP),
+    LATE: Note("window", "read late", LATE),
+}
+_OTHER_WINDOW = Missing("its source was read at other times than the rest")
+_UNEVEN = Missing("its events were read at different times")
+_COARSE = Missing(
+    "its counters move in coarse steps, lag, or take long to read",
+    "measure more work, or a longer interval",
+)
+#: In `rates`: a row that was due, and has no number to draw.
+GAP = Missing("")
+
+
+class View:
+    """A tick under a table. Over repeated runs it is their mean, and `runs` has each one's total.
+
+    A live source may add `lifetimes`, and `reads`: by row, when it was last read and for how long.
+    """
+
+    __slots__ = ("_figures", "_is_plain", "lifetimes", "reads", "runs", "table", "tick")
+
+    def __init__(
+        self,
+        table: Table,
+        tick: Tick,
+        *,
+        runs: Sequence[Tick] = (),
+        lifetimes: View | None = None,
+        reads: Mapping[int, tuple[int, int]] | None = None,
+    ) -> None:
+        self.table = table
+        self.tick = tick
+        self.runs = runs
+        self.lifetimes = lifetimes
+        self.reads = reads
+        self._figures: dict[int, Figure | None] = {}
+        self._is_plain: bool | None = None
+
+    @property
+    def time_ns(self) -> int:
+        """When it ended, from the start of the run."""
+        return self.tick.time_ns
+
+    @property
+    def duration_ns(self) -> int:
+        """For how long counting was on."""
+        return self.tick.duration_ns
+
+    def plain_columns(self) -> tuple[Sequence[Any], Sequence[int]] | None:
+        """The events' raw values and running times, if no event has more than its lasting notes.
+
+        That is nearly always, and spares a format from making a figure for each.
+        """
+        tick = self.tick
+        if self._is_plain is None:
+            extremes = (min(tick.windows), max(tick.windows)) if tick.windows else ()
+            is_off = any(map(self._is_off, extremes))
+            self._is_plain = tick.is_ordinary and not (self.runs or is_off)
+        return (tick.raws, tick.running) if self._is_plain else None
+
+    def _is_off(self, window_ns: int) -> bool:
+        duration = self.tick.duration_ns
+        return abs(window_ns - duration) > max(TOLERANCE * duration, _NOTABLE_NS)
+
+    def figure(self, number: int) -> Figure | None:
+        """That of a row of the table; None if it was not due at this tick."""
+        if number not in self._figures:
+            metric = self.table.metric(number)
+            self._figures[number] = self.evaluate(metric) if metric else self._event(number)
+        return self._figures[number]
+
+    def figures(self) -> Iterator[Figure]:
+        """Those of the rows that are shown and due."""
+        return filter(None, map(self.figure, self.table.shown))
+
+    def unusual_figures(self) -> list[Figure]:
+        """At least those that are missing, or have more than their lasting notes."""
+        if self.plain_columns() is None:
+            return list(self.figures())
+        metrics = map(self.figure, range(len(self.table.events), len(self.table.rows)))
+        return [figure for figure in metrics if figure and (figure.missing or figure.notes)]
+
+    def _event(self, number: int) -> Figure | None:
+        tick, row = self.tick, self.table.events[number]
+        raw, window = tick.raws[number], tick.windows[number]
+        if raw is None:
+            return None
+        times = tick.enabled[number], tick.running[number]
+        levels = tick.ranges.get(number)
+        if isinstance(raw, Missing):
+            return self._missing(row, raw)._replace(
+                enabled=times[0], running=times[1], range=levels
+            )
+        notes = self._time_notes([number])
+        if row.kind != "counter":
+            window = tick.duration_ns
+        elif not (notes or row.every) and self._is_off(window):
+            notes = (Note("window", f"over {window / 1e9:.3g} s", _OTHER_WINDOW),)
+        error = None
+        samples = [each for run in self.runs if isinstance(each := run.raws[number], (int, float))]
+        if samples[1:]:
+            error = mean_and_error(samples)[1] * abs(row.scale)
+        notes += lasting_notes(row)
+        value = self.table.scalers[number](raw)
+        return Figure(
+            row, _state(notes), value, None, notes, window, None, None, raw, *times, levels, error
+        )
+
+    def _missing(self, row: Row, why: Missing) -> Figure:
+        state = State.IDLE if why in (IDLE, DISABLED) else State.MISSING
+        return Figure(row, state, missing=why, window_ns=self.tick.duration_ns)
+
+    def _time_notes(self, rows: Sequence[int]) -> tuple[Note, ...]:
+        """Why these rows together do not cover just this tick's time."""
+        partial = self.tick.partial
+        reasons = [partial[row] for row in rows if row in partial] if partial else ()
+        for why in reasons:
+            if why not in _SHIFTED:
+                return (Note("partial", "partial", why),)
+        return (_SHIFTED[reasons[0]],) if reasons else ()
+
+    def evaluate(self, metric: BoundMetric, gauges: Sequence[Raw] = ()) -> Figure | None:
+        """A metric's or a rule's figure; with `gauges`, as if its gauges had those readings."""
+        computed = self.compute(metric, gauges)
+        value, row = computed.value, metric.row
+        if value is None:
+            return None
+        if isinstance(value, Missing):
+            return self._missing(row, value)
+        notes = self._time_notes(metric.input_rows)
+        if computed.unevenness:
+            notes += (Note("window", f"windows {computed.unevenness:.0%} apart", _UNEVEN),)
+        notes += lasting_notes(row)
+        figure = Figure(row, _state(notes), value, None, notes, computed.window_ns)
+        if self.runs[1:]:
+            figure = figure._replace(error=self._jackknife(metric))
+        return _bounded(figure, computed.bounds, row.unit) if computed.bounds else figure
+
+    def compute(self, metric: BoundMetric, gauges: Sequence[Raw] = ()) -> MetricValue:
+        tick = self.tick
+        if gauges:
+            raws: Any = {row: tick.raws[row] for row in metric.input_rows}
+            tick = tick._replace(raws=raws | dict(zip(metric.gauges, gauges, strict=True)))
+        return metric.compute(tick)
+
+    def readings(self, gauges: Sequence[int]) -> tuple[Raw, ...]:
+        """For `evaluate`, at this tick or another. None stands for one that was not read."""
+        return tuple(self.tick.raws[row] if self.tick.duration_ns else None for row in gauges)
+
+    def _jackknife(self, metric: BoundMetric) -> float | None:
+        """The standard error of a function of means, from how it moves without each run in turn."""
+        mean, count, rows = self.tick, len(self.runs), metric.input_rows
+        values = []
+        for run in self.runs:
+            if not all(isinstance(run.raws[row], (int, float)) for row in rows):
+                return None
+
+            def without(whole: Any, own: Any) -> Any:
+                return (whole * count - own) / (count - 1)
+
+            raws: Any = {row: without(mean.raws[row], run.raws[row]) for row in rows}
+            windows: Any = {row: without(mean.windows[row], run.windows[row]) for row in rows}
+            duration = without(mean.duration_ns, run.duration_ns)
+            value = metric.compute(Tick(0, duration, raws, (), (), windows)).value
+            if not isinstance(value, float):
+                return None  # it rests on this one run
+            values.append(value)
+        return 0.0 if len(set(values)) == 1 else mean_and_error(values)[1] * (count - 1)
+
+    def rate(self, number: int) -> Figure | None:
+        """A counter's change for each second of its own window; any other row's figure as it is."""
+        figure = self.figure(number)
+        if figure is None or figure.row.kind != "counter" or figure.value is None:
+            return figure
+        if not figure.seconds:
+            return self._missing(figure.row, DISABLED)
+        figure = figure._replace(value=figure.value / figure.seconds)
+        bounds = self._rate_bounds(number)
+        return _bounded(figure, bounds, f"{figure.row.unit}/s") if bounds else figure
+
+    def _rate_bounds(self, number: int) -> tuple[float, float] | None:
+        tick, row = self.tick, self.table.events[number]
+        raw, window, slack = tick.raws[number], tick.windows[number], tick.slack.get(number, 0)
+        if not (row.step or row.refresh or slack) or not isinstance(raw, (int, float)):
+            return None
+        from pmuctl._metrics import bounds
+
+        change = bounds.multiply(bounds.of_change(row, raw, window), (row.scale, row.scale))
+        return bounds.divide(change, bounds.of_window(window, slack))
+
+    def rates(self) -> tuple[list[float | Missing | None], dict[int, float]]:
+        """For charts: each row's `rate`, or `GAP`; and the `uncertainty` of those that have one."""
+        table, tick = self.table, self.tick
+        values: list[Any] = []
+        doubts: dict[int, float] = {}
+        if (columns := self.plain_columns()) and not tick.slack:
+            raws = columns[0]
+            values = [
+                raw * row.scale * 1e9 / window
+                if row.kind == "counter"
+                else raw * row.scale + row.offset
+                for row, raw, window in zip(table.events, raws, tick.windows, strict=True)
+            ]
+            for number in table.coarse:
+                row = table.events[number]
+                is_few = row.refresh or raws[number] * TOLERANCE < row.step * row.counters
+                if is_few and (doubt := _uncertainty(values[number], self._rate_bounds(number))):
+                    doubts[number] = doubt
+        for number in range(len(values), len(table.rows)):
+            figure = self.rate(number)
+            drawn = figure is not None and figure.state in (State.WHOLE, State.NARROWED)
+            values.append(figure and (figure.value if drawn else GAP))
+            if drawn and figure and figure.uncertainty:
+                doubts[number] = figure.uncertainty
+        return values, doubts
+
+
+def _state(notes: tuple[Note, ...]) -> State:
+    kinds = [note.kind for note in notes]
+    if "partial" in kinds:
+        return State.PARTIAL
+    return State.NARROWED if "narrowed" in kinds else State.WHOLE
+
+
+def _uncertainty(value: float, bounds: tuple[float, float] | None) -> float | None:
+    off = max(value - bounds[0], bounds[1] - value) if bounds else 0
+    return off if off > TOLERANCE * abs(value) * (1 + 1e-9) else None
+
+
+def _bounded(figure: Figure, bounds: tuple[float, float], unit: str) -> Figure:
+    assert figure.value is not None
+    off = _uncertainty(figure.value, bounds)
+    if off is None:
+        return figure._replace(bounds=bounds)
+    if math.isinf(off):
+        amount = "any amount"
+    elif figure.value:
+        amount = f"{math.ceil(100 * off / abs(figure.value) - 1e-9)}%"
+    else:
+        amount = f"{off:.0f} {unit}" if off >= 100 else f"{off:.2g} {unit}"
+    note = Note("uncertain", f"uncertain by {amount}".rstrip(), _COARSE)
+    return figure._replace(bounds=bounds, uncertainty=off, notes=(note, *figure.notes))

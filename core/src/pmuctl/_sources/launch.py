@@ -1,0 +1,80 @@
+"""Starts commands as they would run without pmuctl."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import resource
+import signal
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from pmuctl._api.errors import UsageError
+from pmuctl._api.root import run_as_root
+from pmuctl._measure.command import Command, original_environment
+from pmuctl._measure.launcher import Settings
+
+if TYPE_CHECKING:
+    from pwd import struct_passwd
+
+    from typing_extensions import Self
+
+
+_OPEN_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)
+
+
+def raise_descriptor_limit() -> None:
+    """For us, and not for the commands that we run."""
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (_OPEN_FILES[1], _OPEN_FILES[1]))
+
+
+class Launcher:
+    """Starts commands for a subcommand, with the environment and limits that pmuctl was given.
+
+    Use it in a `with`, in the main thread. With `user`, measured commands run as that user.
+    """
+
+    def __init__(self, user: str | None = None) -> None:
+        self._user = _find_user(user) if user else None
+        self._environment = original_environment()
+
+    def __enter__(self) -> Self:
+        # With SIGCHLD ignored, the kernel would reap the command and keep its status.
+        self._on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        self._settings = Settings(self._on_child == signal.SIG_IGN, _OPEN_FILES[0])
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        signal.signal(signal.SIGCHLD, self._on_child)
+
+    def hold(self, argv: Sequence[str]) -> Command:
+        """The command to measure, waiting for its `start`."""
+        user, environment, settings = self._user, self._environment, self._settings
+        if user is not None:
+            theirs = {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
+            environment = environment | {k.encode(): os.fsencode(v) for k, v in theirs.items()}
+            if os.geteuid() == 0:
+                groups = os.getgrouplist(user.pw_name, user.pw_gid)
+                settings = settings._replace(user=(user.pw_uid, user.pw_gid, groups))
+        return Command(argv, environment=environment, _settings=settings)
+
+    def hold_shell(self, script: str) -> Command:
+        """A `--pre` or `--post` command. It keeps our privileges, as dropping caches needs."""
+        argv = ["/bin/sh", "-c", script]
+        return Command(argv, environment=self._environment, _settings=self._settings)
+
+
+def _find_user(name: str) -> struct_passwd:
+    import pwd
+
+    try:
+        try:
+            user = pwd.getpwnam(name)
+        except KeyError:
+            user = pwd.getpwuid(int(name))
+    except (KeyError, ValueError, OverflowError):
+        raise UsageError(f"--run-as: there is no user '{name}'") from None
+    if os.geteuid() not in (0, user.pw_uid):
+        raise UsageError("--run-as needs root", run_as_root())
+    return user

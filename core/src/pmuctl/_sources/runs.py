@@ -1,0 +1,216 @@
+"""The runs of `stat` as a stream: hold, open, baseline, exec, ticks, reap, last read."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import signal
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
+from typing import NamedTuple
+
+import attrs
+
+from pmuctl._api.errors import CommandError
+from pmuctl._api.readings import Missing
+from pmuctl._measure.command import Command
+from pmuctl._measure.ending import Ending
+from pmuctl._measure.meter import Meter
+from pmuctl._measure.rows import Aggregation
+from pmuctl._measure.timeline import Timeline
+from pmuctl._results.stream import Ended, Item, RunEnd, RunStart
+from pmuctl._results.table import Table
+from pmuctl._results.view import View
+from pmuctl._sources.interrupts import GRACE, Interrupts
+from pmuctl._sources.launch import Launcher
+from pmuctl._sources.query import Query
+
+_LONG_BLOCK_NS = 100_000_000
+_OVERRAN = Missing(
+    "output was blocked when the target ended, so this includes time after its end", "use -o FILE"
+)
+
+
+class RunSpec(NamedTuple):
+    #: Its target leaves a launched command out, since each run has its own.
+    query: Query
+    command: Sequence[str] = ()
+    user: str | None = None
+    #: Whether the end of the target's tasks ends a run. All the system's processes have none.
+    ends_with_tasks: bool = True
+    aggregation: Aggregation = "global"
+    scale: bool = True
+    #: Times are in seconds.
+    interval: float | None = None
+    interval_count: int | None = None
+    timeout: float | None = None
+    #: Below 0, counting begins only when it is switched on from outside.
+    delay: float = 0
+    #: Whether the elapsed time leaves the delay out.
+    omits_delay: bool = False
+    #: 0 is for ever.
+    repeat: int = 1
+    pre: str | None = None
+    post: str | None = None
+    sync: bool = False
+
+
+class Runs:
+    """Iterate it once, in the main thread and in a `with`. Then `status` is the exit status.
+
+    `extensions` may add to each run's timeline, just before its start.
+    """
+
+    def __init__(
+        self, spec: RunSpec, extensions: Sequence[Callable[[Timeline, Meter], None]]
+    ) -> None:
+        self.status = 0
+        self._spec = spec
+        self._extensions = extensions
+        self._repeats = True
+        self._command: Command | None = None
+        #: Whether we ended the command because the intervals asked for were done.
+        self._dismissed = False
+
+    def __enter__(self) -> Runs:
+        with ExitStack() as cleanup:
+            self._launcher = cleanup.enter_context(Launcher(self._spec.user))
+            self._interrupts = cleanup.enter_context(Interrupts())
+            cleanup.callback(self._dismiss_command)
+            self._stream = cleanup.enter_context(closing(self._repeat()))
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.close()
+
+    def __iter__(self) -> Iterator[Item]:
+        return self._stream
+
+    def leave_running(self) -> None:
+        """Lets the command go on without us."""
+        if self._command is not None:
+            self._command.detach()
+
+    def repeat_no_more(self) -> None:
+        self._repeats = False
+
+    def _repeat(self) -> Generator[Item, None, None]:
+        spec, interrupts = self._spec, self._interrupts
+        for _ in range(spec.repeat) if spec.repeat else itertools.count():
+            self._run_shell("--pre", spec.pre)
+            if spec.sync:
+                os.sync()
+            self._command = None
+            if not interrupts.received:
+                yield from self._run()
+            latest = self._finish_command()
+            self.status = self.status or latest
+            self._run_shell("--post", spec.post)
+            if interrupts.received:
+                if self._command is None or spec.repeat != 1:
+                    self.status = 128 + interrupts.received
+                return
+            if not self._repeats:
+                return
+
+    def _run_shell(self, flag: str, script: str | None) -> None:
+        if script:
+            with self._launcher.hold_shell(script) as command:
+                command.start()
+                self._interrupts.let_end(command)
+            if command.status and not self._interrupts.received:
+                raise CommandError(
+                    f"the {flag} command failed with status {command.status}", status=command.status
+                )
+
+    def _run(self) -> Iterator[Item]:
+        spec, query, target = self._spec, self._spec.query, self._spec.query.target
+        command = self._command = self._launcher.hold(spec.command) if spec.command else None
+        if command is not None and not target.processes and not target.threads:
+            processes = (command.pid,) if target.start_on_exec else ()
+            target = attrs.evolve(target, command=command, processes=processes)
+        watched = target if spec.ends_with_tasks else attrs.evolve(target, processes=())
+        with ExitStack() as run:
+            ending = run.enter_context(closing(Ending(watched, command)))
+            meter = Meter(
+                query.catalog, query.events, target, aggregation=spec.aggregation, scale=spec.scale
+            )
+            run.callback(meter.close)
+            table = query.table(meter.layout)
+            yield RunStart(table)
+            timeline = self._timeline(meter, ending)
+            meter.start(counting=not spec.delay)
+            if self._interrupts.received:
+                self._dismiss_command()
+                self._command = None
+                return
+            if command is not None:
+                command.start()
+            yield from self._count(meter, timeline, table)
+
+    def _timeline(self, meter: Meter, ending: Ending) -> Timeline:
+        timeline, interrupts = Timeline(meter, ending, self._spec.interval), self._interrupts
+
+        def on_signal() -> None:
+            interrupts.drain()
+            if interrupts.received:
+                timeline.stop()
+
+        timeline.watch(interrupts.descriptor, on_signal, urgent=True)
+        for extend in self._extensions:
+            extend(timeline, meter)
+        return timeline
+
+    def _count(self, meter: Meter, timeline: Timeline, table: Table) -> Iterator[Item]:
+        spec, command, interrupts = self._spec, self._command, self._interrupts
+        delay, timed_out = max(spec.delay, 0), False
+
+        def time_out() -> None:
+            nonlocal timed_out
+            timed_out = True
+            timeline.stop()
+
+        if delay:
+            timeline.after(delay, meter.enable)
+        if spec.timeout:
+            timeline.after(delay + spec.timeout, time_out)
+        self._dismissed = False
+        overran = None
+        for number, tick in enumerate(timeline.ticks(spec.interval_count), 1):
+            handed_ns = meter.clock()
+            yield View(table, tick)
+            blocked_ns = meter.clock() - handed_ns
+            if blocked_ns > max(_LONG_BLOCK_NS, tick.time_ns // 20) and timeline.has_ended():
+                overran = _OVERRAN
+            self._dismissed = number == spec.interval_count
+        runs_on = command is not None and command.poll() is None
+        if command is not None and runs_on:
+            if not interrupts.received:
+                command.send_signal(signal.SIGTERM)
+            interrupts.let_end(command, GRACE)
+        interrupted = bool(interrupts.received) and spec.repeat != 1
+        if not self._dismissed:
+            yield View(table, meter.last_tick(overran))
+        total = meter.total()
+        usage = command.usage if command is not None and spec.query.target.start_on_exec else None
+        ended = Ended(
+            total.duration_ns if spec.omits_delay else total.time_ns,
+            user_seconds=usage.ru_utime if usage else None,
+            system_seconds=usage.ru_stime if usage else None,
+            status=None if command is None or (self._dismissed and runs_on) else command.status,
+            timed_out=timed_out and runs_on,
+            interrupted=interrupted,
+        )
+        yield RunEnd.of(table, total, ended)
+
+    def _finish_command(self) -> int:
+        if self._command is None:
+            return 0
+        self._interrupts.let_end(self._command)
+        status = self._command.wait()
+        return 0 if self._dismissed and status == 128 + signal.SIGTERM else status
+
+    def _dismiss_command(self) -> None:
+        if self._command is not None:
+            self._interrupts.dismiss(self._command)

@@ -1,0 +1,30 @@
+"""What the summary needs to know of threads that no record tells of."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+
+from pmuctl import Host, Target, list_folder, read_text, threads_of
+
+
+def thread_namer(host: Host, target: Target) -> Callable[[int], str]:
+    """Names the threads that no record names. It looks now, as they may end before it is asked."""
+
+    def look_up(tid: int) -> str:
+        return read_text(f"{host.proc}/{tid}/comm") or "unknown"
+
+    everyone = (int(name) for name in list_folder(host.proc) if name.isdecimal())
+    whole = Target(processes=everyone) if target.cpus else target
+    names = {0: "swapper"} | {tid: look_up(tid) for tid in threads_of(host, whole)}
+    return lambda tid: names.get(tid) or look_up(tid)
+
+
+def exists(task: int) -> bool:
+    try:
+        os.kill(task, 0)
+    except (ProcessLookupError, OverflowError):
+        return False
+    except PermissionError:
+        pass
+    return True
