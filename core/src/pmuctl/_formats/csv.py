@@ -70,7 +70,7 @@ class CsvFormat(Format):
             before, after = self._around(figure.row)
             value = _number(figure) or numbers.placeholder(figure.missing)
             times = self._error(figure) + self.style.separator.join(
-                [str(figure.window_ns), "100.00", ""]
+                [str(figure.running), "100.00", ""]
             )
             lines.append(
                 f"{stamp}{before}{value}{after}{times}{self._metric(figure.row, figure)}\n"

@@ -88,7 +88,7 @@ class JsonFormat(Format):
             value = numbers.placeholder(figure.missing) if figure.missing else _number(figure)
             variance = f', "variance" : {_variance(figure)}' if self.style.repeats else ""
             lines.append(
-                f'{opening}{before}{value}{after}{variance}, "event-runtime" : {figure.window_ns}, '
+                f'{opening}{before}{value}{after}{variance}, "event-runtime" : {figure.running}, '
                 f'"pcnt-running" : 100.00{_metric_keys(row, figure)}{owner}{to_json(figure.reason)}'
                 f"{_state_key(figure)}{_more_keys(row, figure)}}}\n"
             )

@@ -47,6 +47,7 @@ class BoundMetric:
         self.gauges = [each for each in self.input_rows if rows[each].kind == "gauge"]
         #: The metric as a row of its own.
         self.row = row
+        self.is_seldom = any(rows[each].every for each in self.counters)
         self._rows = rows
         self._is_coarse = any(rows[each].step or rows[each].refresh for each in self.counters)
         self._scalers = [

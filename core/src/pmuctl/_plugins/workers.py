@@ -22,7 +22,7 @@ _Result = TypeVar("_Result")
 #: A call that takes longer than this many seconds is slow.
 _SLOW = 0.02
 #: How often a wait looks whether it is still wanted.
-_LOOK = 0.001
+_LOOK = 0.005
 
 
 class CallQueue:

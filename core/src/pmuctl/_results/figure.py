@@ -48,8 +48,9 @@ class Figure(NamedTuple):
     bounds: tuple[float, float] | None = None
     #: How far those are from `value`, if that is more than 5% of it.
     uncertainty: float | None = None
-    #: An event's value before scaling, and its source's own times in nanoseconds.
+    #: An event's value before scaling.
     raw: float | None = None
+    #: Its source's own times. A metric's are its window, unless that spans several ticks.
     enabled: int = 0
     running: int = 0
     #: Over several ticks: a gauge's least, mean and greatest raw reading.

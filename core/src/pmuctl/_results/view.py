@@ -150,15 +150,23 @@ class View:
         if value is None:
             return None
         if isinstance(value, Missing):
-            return self._missing(row, value)
+            duration = self.tick.duration_ns
+            return self._missing(row, value)._replace(enabled=duration, running=duration)
         notes = self._time_notes(metric.input_rows)
         if computed.unevenness:
             notes += (Note("window", f"windows {computed.unevenness:.0%} apart", _UNEVEN),)
         notes += lasting_notes(row)
-        figure = Figure(row, _state(notes), value, None, notes, computed.window_ns)
+        window = computed.window_ns
+        running = self.tick.duration_ns if metric.is_seldom or self._is_shifted(metric) else window
+        figure = Figure(
+            row, _state(notes), value, None, notes, window, None, None, None, running, running
+        )
         if self.runs[1:]:
             figure = figure._replace(error=self._jackknife(metric))
         return _bounded(figure, computed.bounds, row.unit) if computed.bounds else figure
+
+    def _is_shifted(self, metric: BoundMetric) -> bool:
+        return bool(self.tick.partial) and any(row in self.tick.partial for row in metric.counters)
 
     def compute(self, metric: BoundMetric, gauges: Sequence[Raw] = ()) -> MetricValue:
         tick = self.tick
