@@ -28,6 +28,7 @@ rows = st.builds(
     caveat=st.none() | texts,
     narrowed=st.sampled_from([None, Missing("forbidden", "ask")]),
     keys=st.sampled_from([(), ("",)]),
+    failure=st.sampled_from([None, None, Missing("absent")]),
     hidden=st.booleans(),
     place=texts,
     cgroup=texts,
@@ -50,8 +51,12 @@ styles = st.builds(
 @given(st.lists(st.tuples(rows, st.integers(-(2**128), 2**128), st.integers(1, 3))), styles)
 def test_templates_follow_the_rules(columns, style):
     shown, raws, times = ([column[at] for column in columns] for at in range(3))
+    for at, row in enumerate(shown):
+        if row.failure:
+            raws[at], times[at] = row.failure, 0
     view = View(table := Table(shown), Tick(5, 5, raws, times, times, times))
-    assert view.plain_columns()
+    assert view.is_plain
     form = make_format(table, style)
     lines = (form.event_line("t ", number, view.figure(number), None) for number in table.shown)
+    form.event_lines("earlier ", view)
     assert form.event_lines("t ", view) == "".join(lines)

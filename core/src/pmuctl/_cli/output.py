@@ -23,15 +23,6 @@ UNICODE = ENCODING == "utf-8"
 _results = STDOUT
 
 
-def write(descriptor: int, text: str | bytes) -> None:
-    """If it is blocked for a second after a signal to end, all that goes there is dropped."""
-    data = text if isinstance(text, bytes) else text.encode(ENCODING, "backslashreplace")
-    try:
-        watchdog.call(lambda: _write_all(descriptor, data), patient=True)
-    except watchdog.Overdue:
-        _discard(descriptor)
-
-
 def _write_all(descriptor: int, data: bytes) -> None:
     while data:
         try:
@@ -155,8 +146,11 @@ class Output:
             self._opening += text
 
     def _put(self, text: str | bytes) -> None:
+        data = text if isinstance(text, bytes) else text.encode(ENCODING, "backslashreplace")
         try:
-            write(self._descriptor, text)
+            watchdog.call(_write_all, self._descriptor, data, patient=True)
+        except watchdog.Overdue:  # we are told to end, and nobody reads
+            _discard(self._descriptor)
         except BrokenPipeError:
             if self._on_closed_pipe is None:
                 raise

@@ -60,9 +60,11 @@ class Printer(Consumer):
 
     def _lasting_troubles(self, table: Table) -> Iterator[Trouble]:
         in_full = self._style.form == "human" or self._messages.verbose
+        of_events = {row.failure for row in table.events if not row.hidden}
         for row in map(table.rows.__getitem__, table.shown):
             if row.failure:
-                yield row.name, no_number(row.failure)
+                if row.kind != "metric" or row.failure not in of_events:
+                    yield row.name, no_number(row.failure)
             elif row.narrowed and (in_full or not row.names_narrowing):
                 yield row.name, Note("narrowed", "narrowed", row.narrowed)
             if row.caveat and NO_CGROUP in row.caveat and not row.failure:
@@ -71,7 +73,7 @@ class Printer(Consumer):
     def tick(self, view: View) -> None:
         if self._shows_intervals and self._format is not None:
             self._write(self._format.interval(view))
-            if unusual := view.unusual_figures():
+            if (view.table.metrics or not view.is_plain) and (unusual := view.unusual_figures()):
                 self._messages.explain(troubles_in(unusual, idle=False))
 
     def summary(self, summary: Summary) -> None:

@@ -65,6 +65,8 @@ class CsvFormat(Format):
         return f"{figure.relative_error:.2%}" * known + self.style.separator
 
     def _lines(self, stamp: str, view: View) -> str:
+        if not self.own_rows:
+            return self.event_lines(stamp, view)
         lines = [self.event_lines(stamp, view)]
         for figure in self.own_figures(view):
             before, after = self._around(figure.row)

@@ -99,6 +99,8 @@ class HumanFormat(Format):
         return framed(self._lines("", summary.total), summary, self.style)
 
     def _lines(self, stamp: str, view: View) -> str:
+        if not self.own_rows:
+            return self.event_lines(stamp, view)
         metrics = (self._metric_line(figure).rstrip() for figure in self.own_figures(view))
         return self.event_lines(stamp, view) + "".join(f"{stamp}{line}\n" for line in metrics)
 

@@ -81,6 +81,8 @@ class JsonFormat(Format):
         )
 
     def _lines(self, opening: str, view: View) -> str:
+        if not self.own_rows:
+            return self.event_lines(opening, view)
         lines = [self.event_lines(opening, view)]
         for figure in self.own_figures(view):
             row = figure.row

@@ -51,6 +51,7 @@ class Format:
         self._events = [number for number in table.shown if number < events]
         #: The metrics that are rows of their own.
         self.own_rows = [n for n in table.shown if n >= events and n not in taken]
+        self._is_quick = style.intervals and not (style.hide_zero or style.repeats)
 
     def interval(self, view: View) -> str:
         raise NotImplementedError
@@ -66,27 +67,28 @@ class Format:
         return None
 
     def event_lines(self, stamp: str, view: View) -> str:
-        style = self.style
-        line = functools.partial(self._line_if_shown, stamp, view)
-        quick = style.intervals and not (style.hide_zero or style.repeats)
-        if quick and (columns := view.plain_columns()):
-            return self._template.fill(stamp, *columns, line)
-        return "".join(map(line, self._events))
+        if self._is_quick and view.is_plain:
+            return self._template.fill(stamp, view, self._line_if_shown)
+        return "".join([self._line_if_shown(stamp, view, number) for number in self._events])
 
     def _line_if_shown(self, stamp: str, view: View, number: int) -> str:
         figure = view.figure(number)
         if figure is None:
             return ""
-        slept = figure.state is State.IDLE and view.duration_ns
-        if self.style.hide_zero and (figure.raw == 0 or slept):
+        if self.style.hide_zero and (
+            figure.raw == 0 or (figure.state is State.IDLE and view.duration_ns)
+        ):
             return ""
         beside = view.figure(self.beside[number]) if number in self.beside else None
         return self.event_line(stamp, number, figure, beside)
 
     @functools.cached_property
     def _template(self) -> Template:
-        forms = {row: None if row in self.beside else self.form(row) for row in self._events}
-        return Template(forms, timed=self.shows_times)
+        rows, beside = self.rows, self.beside
+        failed = {number for number in self._events if rows[number].failure}
+        forms = {n: None if n in beside or n in failed else self.form(n) for n in self._events}
+        constant = {n for n in failed if n not in beside or rows[beside[n]].failure}
+        return Template(forms, constant, timed=self.shows_times)
 
     def own_figures(self, view: View) -> Iterator[Figure]:
         """Those of the metrics that are rows of their own, and are due at this tick."""

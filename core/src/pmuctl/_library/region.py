@@ -112,10 +112,12 @@ class Region:
 
     def _lacks(self) -> list[tuple[str, Missing]]:
         """The rows that the calling thread cannot count as they were asked for, and why."""
-        table = self._threads.counters.table
-        reasons = [(row, row.failure or row.narrowed) for row in table.rows]
-        reasons += [(metric.row, metric.formula.missing) for metric in table.metrics]
-        return [(row.name, why) for row, why in reasons if why and not row.hidden]
+        rows = self._threads.counters.table.rows
+        return [
+            (row.name, why)
+            for row in rows
+            if not row.hidden and (why := row.failure or row.narrowed)
+        ]
 
     def close(self) -> None:
         """Closes every thread's counters. Finished results keep their values."""

@@ -65,6 +65,8 @@ class Account:
         #: This interval's window: what the fast path has added for all, and the rest by event.
         self.window_ns = 0
         self.more_ns: dict[int, int] = {}
+        #: The last interval's `window_ns`, and the slack that its reads leave.
+        self.ended_window = 0, 0
         #: The events whose latest reading failed.
         self.failing: dict[int, Missing] = {}
         #: Those that were failing when an interval ended.
@@ -114,7 +116,11 @@ class Account:
                 self._add_one(at, value, enabled, running, sums)
         if self._awaits_baseline:
             self._awaits_baseline, self._opening_read_ns = False, self.read_ns
-        if self._uniform and self.failing == opening.failed and all(map(_is_sound, groups)):
+        if (
+            self._uniform
+            and self.failing == opening.failed
+            and all(_is_sound(each[0]) for each in groups)
+        ):
             self._fast = groups
             self._fast_rows = [as_slice([self.rows[at] for at in own]) for own in indexes]
 
@@ -138,19 +144,30 @@ class Account:
 
     def _add_groups(self, groups: list[_Group], sums: Sums) -> bool:
         """Adds all of the snapshot, or else nothing."""
-        if len(groups) != len(self._fast):
+        fast = self._fast
+        if len(groups) != len(fast):
             return False
         additions = []
-        for group, last, rows in zip(groups, self._fast, self._fast_rows, strict=False):
-            if len(group[0]) != len(last[0]) or (self._gauges and not _is_sound(group)):
+        for at, (values, enabled, running) in enumerate(groups):
+            last = fast[at]
+            if len(values) != len(last[0]):
                 return False
-            if not self._gauges:
-                changes, time = _rises(group[0], last[0]), group[1] - last[1]
-                if changes is None or time <= 0 or time != group[2] - last[2]:
+            if self._gauges:
+                if not _is_sound(values):
                     return False
-                additions.append((rows, changes, time))
-        for addition in additions:
-            sums.add(*addition)
+                continue
+            try:
+                changes = list(map(sub, values, last[0]))
+                total = sum(changes)
+            except Exception:  # Missing, or whatever else a plugin gave
+                return False
+            time = enabled - last[1]
+            has_risen = type(total) is int and total < _TOO_LARGE and min(changes) >= 0
+            if not has_risen or time <= 0 or time != running - last[2]:
+                return False
+            additions.append((self._fast_rows[at], changes, time))
+        for rows, changes, time in additions:
+            sums.add(rows, changes, time)
         self._fast = groups
         return True
 
@@ -257,13 +274,12 @@ class Account:
                 if for_good and at not in self._gauges:
                     sums.lost[self.rows[at]] = why
 
-    def take_window(self) -> tuple[int, int]:
-        """The fast path's window and the reads' slack. The next interval begins."""
-        window, self.window_ns = self.window_ns, 0
-        slack = (self._opening_read_ns + self.read_ns) // 2
+    def end_window(self) -> None:
+        """Sets `ended_window`. The next interval begins."""
+        self.ended_window = self.window_ns, (self._opening_read_ns + self.read_ns) // 2
+        self.window_ns = 0
         if not self.failing or self.read_ns > self._opening_read_ns:
             self._opening_read_ns = self.read_ns
-        return window, slack
 
     def present(self) -> list[int | Missing | None]:
         """Each event's latest reading, as if it had never wrapped while it was watched."""
@@ -277,20 +293,9 @@ class Account:
         ]
 
 
-def _is_sound(group: _Group) -> bool:
-    """Whether it holds only plain integers of a sane size."""
-    values = group[0]
+def _is_sound(values: Sequence[Any]) -> bool:
+    """Whether they are all plain integers of a sane size."""
     return set(map(type, values)) == {int} and -_TOO_LARGE < min(values) <= max(values) < _TOO_LARGE
-
-
-def _rises(values: Sequence[Any], last: Sequence[int]) -> list[int] | None:
-    """The changes, if all are integers of a sane size and none is negative."""
-    try:
-        changes = list(map(sub, values, last))
-        total = sum(changes)
-    except Exception:  # Missing, or whatever else a plugin gave
-        return None
-    return changes if type(total) is int and total < _TOO_LARGE and min(changes) >= 0 else None
 
 
 def _indexes(opening: Opening, groups: list[_Group]) -> list[list[int]]:
@@ -301,6 +306,14 @@ def _indexes(opening: Opening, groups: list[_Group]) -> list[list[int]]:
 
 def _split(readings: list[Any], expected: int, now: int) -> list[_Group]:
     """What `read` gave, as groups. Lone values were enabled and running until `now`."""
+    if len(readings) == 1 and type(only := readings[0]) is tuple and len(only) == 3:
+        values, enabled, running = only
+        if (
+            type(values) is tuple
+            and type(enabled) is type(running) is int
+            and len(values) == expected
+        ):
+            return readings
     if tuple not in map(type, readings):
         groups: list[_Group] = [(readings, now, now)]
         given = len(readings)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 from pmuctl._api.readings import Missing
 from pmuctl._measure.account import Account
@@ -12,6 +13,7 @@ from pmuctl._measure.tick import DISABLED, JITTER_NS, Raw, Sums, Tick
 
 #: A window is taken as exact if it is off by less than one part in so many.
 _EXACT = 100
+_ENDED_WINDOW = attrgetter("ended_window")
 
 
 class Accounts:
@@ -23,11 +25,17 @@ class Accounts:
         self._accounts = {
             batch: Account(batch, rows, scale=scale) for batch, rows in layout.batch_rows.items()
         }
+        self._group_accounts()
         self._sums = Sums(len(layout.rows))
         self.counting = False
         #: The start of the run, and of the stretch that is being counted.
         self.start_ns = self.since_ns = 0
         self._counted_ns = 0
+
+    def _group_accounts(self) -> None:
+        accounts = self._accounts
+        self._of_counters = [each for batch, each in accounts.items() if batch.has_counters]
+        self._groups = [[accounts[batch] for batch in group] for group in self._layout.groups]
 
     def rearrange(self, layout: Layout, now_ns: int) -> list[int | None]:
         """Goes on under other rows, and returns each one's old number. New batches begin now."""
@@ -42,6 +50,7 @@ class Accounts:
                 account = Account(batch, rows, scale=self._scale)
                 account.restart(now_ns)
             self._accounts[batch] = account
+        self._group_accounts()
         self._sums.rearrange(sources)
         return sources
 
@@ -85,33 +94,45 @@ class Accounts:
         sums, self._sums = self._sums, Sums(len(layout.rows))
         if not duration:
             sums.missing = dict.fromkeys(range(len(layout.rows)), DISABLED)
-        sums.rule_out(layout.failures)
-        return sums.close(now_ns - self.start_ns, duration, *self._windows(duration))
+        if layout.failures:
+            sums.rule_out(layout.failures)
+        windows, slack = self._windows(duration)
+        return sums.close(now_ns - self.start_ns, duration, windows, slack)
 
     def _windows(self, duration: int) -> tuple[list[int], dict[int, int]]:
         """Each row's window, and the slack of those that are not exact."""
-        layout, accounts = self._layout, self._accounts
-        taken = {batch: account.take_window() for batch, account in accounts.items()}
-        shared = [_joined(map(taken.__getitem__, group), duration) for group in layout.groups]
-        if len(shared) == 1:
-            windows = [shared[0][0]] * len(layout.rows)
-        else:
-            windows = [shared[group][0] for group in layout.row_groups]
-        slack = {}
-        for number, (_, off) in enumerate(shared):
+        layout, is_uneven = self._layout, False
+        slack: dict[int, int] = {}
+        for account in self._of_counters:
+            account.end_window()
+            is_uneven = is_uneven or bool(account.more_ns)
+        shared = []
+        for number, group in enumerate(self._groups):
+            window, off = _joined(map(_ENDED_WINDOW, group), duration)
+            shared.append(window)
             if off:
                 slack.update({row: off for row, at in enumerate(layout.row_groups) if at == number})
-        if uneven := [account for account in accounts.values() if account.more_ns]:
-            for row in {account.rows[at] for account in uneven for at in account.more_ns}:
-                own = (
-                    (taken[batch][0] + accounts[batch].more_ns.get(at, 0), taken[batch][1])
-                    for batch, at in layout.counters[row]
-                )
-                windows[row], slack[row] = _joined(own, duration)
-            for account in uneven:
-                account.more_ns = {}
-            slack = {row: off for row, off in slack.items() if off}
+        if len(shared) == 1:
+            windows = shared * len(layout.rows)
+        else:
+            windows = list(map(shared.__getitem__, layout.row_groups))
+        if is_uneven:
+            self._set_own_windows(windows, slack, duration)
         return windows, slack
+
+    def _set_own_windows(self, windows: list[int], slack: dict[int, int], duration: int) -> None:
+        """For the rows with a counter that was off the fast path."""
+        for row in {each.rows[at] for each in self._of_counters for at in each.more_ns}:
+            counters = ((self._accounts[batch], at) for batch, at in self._layout.counters[row])
+            parts = (
+                (each.ended_window[0] + each.more_ns.get(at, 0), each.ended_window[1])
+                for each, at in counters
+            )
+            windows[row], slack[row] = _joined(parts, duration)
+            if not slack[row]:
+                del slack[row]
+        for account in self._of_counters:
+            account.more_ns = {}
 
     def present(self, *, of_targets: bool = False) -> dict[int, Raw]:
         """By row of a device: its latest reading, which for a counter is its lifetime total."""

@@ -148,17 +148,16 @@ class Batch:
         if self._read is None:
             return self, started, started, opening, self.failure or ()
         try:
-            values = watchdog.call(self._values)
+            values = watchdog.call(self._read)
+            if type(values) is list:  # the plugin may use it again
+                values = values.copy()
+            elif not isinstance(values, Missing):
+                values = watchdog.call(list, values)
         except BaseException as cause:
             values = self._explain(cause, "in read")
             if _means_lost(cause) or isinstance(cause, Overdue):
                 self._give_up(values, lost=_means_lost(cause))
         return self, started, self._clock(), opening, values
-
-    def _values(self) -> Any:
-        values = self._read()  # type: ignore[misc]
-        # Also a list is copied, as the plugin may use it again.
-        return values if isinstance(values, Missing) else list(values)
 
     def _reopen(self) -> None:
         if self.pmu.scope is not Scope.DEVICE:

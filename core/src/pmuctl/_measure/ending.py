@@ -52,6 +52,8 @@ class Ending:
         tasks = [(pid, True) for pid in target.processes] + [(t, False) for t in target.threads]
         tasks = [(command.pid, True)] if command else tasks
         self._endless = not tasks
+        #: Whether the end has been seen.
+        self._is_known = False
         #: Each becomes readable when a task ends, where the kernel offers that.
         self.descriptors: list[int] = []
         #: The tasks that must be looked at, each with whether it stands for its whole process.
@@ -64,11 +66,13 @@ class Ending:
 
     def has_come(self) -> bool:
         """Looks, without waiting. A command that has ended is reaped."""
-        return self._has_come(wait_readable(self.descriptors, 0))
+        return not self._endless and self._has_come(wait_readable(self.descriptors, 0))
 
     def _has_come(self, readable: Sequence[int]) -> bool:
-        if self._endless:
-            return False
+        self._is_known = not self._endless and self._look(readable)
+        return self._is_known
+
+    def _look(self, readable: Sequence[int]) -> bool:
         if self._command is not None:
             if readable or self._unwatched:
                 self._command.poll()

@@ -28,7 +28,9 @@ class Meter:
         *,
         aggregation: Aggregation = "global",
         scale: bool = True,
+        totalled: bool = True,
     ) -> None:
+        """Unless it is `totalled`, `total` has only the times."""
         self.clock = catalog.host.clock
         self.closed = False
         self.reader = Reader(catalog, target)
@@ -41,7 +43,7 @@ class Meter:
             self.close()
             raise
         self._accounts = Accounts(self.layout, scale=scale)
-        self._totals = Totals(self.layout.rows)
+        self._totals = Totals(self.layout.rows if totalled else ())
 
     def _open(self, events: Sequence[ResolvedEvent], renew: Collection[DeviceKey]) -> Layout:
         left_out = self.reader.update(events, renew)

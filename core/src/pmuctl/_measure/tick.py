@@ -115,8 +115,8 @@ class Sums:
         """Adds values that were counted throughout `time_ns`."""
         raws, enabled, running = self.raws, self.enabled, self.running
         if not isinstance(rows, slice):
-            for row, value in zip(rows, values, strict=False):
-                raws[row] += value
+            for at, row in enumerate(rows):
+                raws[row] += values[at]
                 enabled[row] += time_ns
                 running[row] += time_ns
             return
@@ -138,7 +138,9 @@ class Sums:
         self, time_ns: int, duration_ns: int, windows: list[int], slack: Mapping[int, int]
     ) -> Tick:
         raws: list[Any] = self.raws
-        partial = self.shifted | self.lost | self.missing
+        partial = self.shifted
+        if self.lost or self.missing:
+            partial = partial | self.lost | self.missing
         if not all(self.running):
             for row, running in enumerate(self.running):
                 if not running:

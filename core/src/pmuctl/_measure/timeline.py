@@ -61,21 +61,23 @@ class Timeline:
         def cancelled() -> object:
             return self._cannot_wait() or ending.has_come()
 
-        while not (self._stopped or taken == count or ending._has_come(())):
-            now = monotonic_ns()
+        if ending._has_come(()):
+            return
+        while not (self._stopped or taken == count or ending._is_known):
             poll = meter.next_poll_ns()
             alarm = self._alarms[0][0] if self._alarms else None
-            look = now + _LOOK_NS if ending._unwatched else None
-            wake = min(filter(None, (beat, poll, alarm, look)), default=None)
-            readable = wait_readable(
-                [*ending.descriptors, *self._readers],
-                None if wake is None else max(wake - now, 0) / 1e9,
-            )
-            for descriptor in readable:
-                if on_readable := self._readers.get(descriptor):
-                    on_readable()
-            if ending._has_come(readable) or self._stopped:
-                return
+            now, wake = monotonic_ns(), beat
+            if poll or alarm or ending._unwatched:
+                look = now + _LOOK_NS if ending._unwatched else None
+                wake = min(filter(None, (beat, poll, alarm, look)))
+            seconds = None if wake is None else (wake - now) / 1e9 if wake > now else 0
+            readable = wait_readable([*ending.descriptors, *self._readers], seconds)
+            if readable or ending._unwatched:
+                for descriptor in readable:
+                    if on_readable := self._readers.get(descriptor):
+                        on_readable()
+                if ending._has_come(readable) or self._stopped:
+                    return
             now = monotonic_ns()
             if beat is not None and interval and beat <= now:
                 beat += ((now - beat) // step + 1) * step

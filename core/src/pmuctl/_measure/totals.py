@@ -42,6 +42,8 @@ class Totals:
         if not tick.duration_ns:
             return  # counting was disabled throughout
         self._duration_ns += tick.duration_ns
+        if not self._rows:
+            return
         self._first, self._last = self._first or tick, tick
         if not self._gaps and tick.is_ordinary:
             self._pending.append(tick)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pmuctl._api.readings import Missing
 from pmuctl._measure.rows import Row
@@ -45,38 +45,41 @@ class BoundMetric:
         self.input_rows = list(dict.fromkeys(each for each in inputs if isinstance(each, int)))
         self.counters = [each for each in self.input_rows if rows[each].kind == "counter"]
         self.gauges = [each for each in self.input_rows if rows[each].kind == "gauge"]
+        failures = [rows[each].failure if isinstance(each, int) else each for each in inputs]
         #: The metric as a row of its own.
-        self.row = row
+        self.row = row._replace(failure=program.sure_failure(failures))
         self.is_seldom = any(rows[each].every for each in self.counters)
         self._rows = rows
         self._is_coarse = any(rows[each].step or rows[each].refresh for each in self.counters)
-        self._scalers = [
-            _input_scaler(rows[each], wanted) if isinstance(each, int) else float
+        self._sources = [
+            (each, _input_scaler(rows[each], wanted) if isinstance(each, int) else float)
             for wanted, each in zip(program.inputs, inputs, strict=True)
         ]
 
     def compute(self, tick: Tick) -> MetricValue:
-        raws, counters = tick.raws, self.counters
+        raws, counted = tick.raws, self.counters
         values: list[Value] = []
-        steps: list[float] = []
-        for row, scale in zip(self.inputs, self._scalers, strict=True):
+        for row, scale in self._sources:
             raw = raws[row] if isinstance(row, int) else row
             if raw is None:
                 return MetricValue(None)
             if isinstance(raw, Missing):
                 values.append(raw)
-                steps.append(math.inf)
+                counted = [each for each in counted if each != row]
             else:
                 values.append(float(scale(raw)))
-                steps.append(abs(raw) if row in counters else math.inf)
-        counted = [row for row in counters if not isinstance(raws[row], Missing)]
-        windows = [tick.windows[row] for row in counted] or [tick.duration_ns]
-        window, longest = windows[0], max(windows)
-        spread = longest - min(windows)
-        spread *= spread > JITTER_NS
-        unevenness = spread / longest if spread > _SAME_WINDOW * longest else 0
+        window = tick.windows[counted[0]] if counted else tick.duration_ns
+        spread, unevenness = 0, 0.0
+        for row in counted:
+            if abs(tick.windows[row] - window) > JITTER_NS // 2:
+                spread, unevenness = _spread([tick.windows[each] for each in counted])
+                break
         if unevenness and any(self._rows[row].every or row in tick.partial for row in counted):
             return MetricValue(UNEVEN)  # they are of different intervals
+        steps: Sequence[Any] = ()
+        if self.program.counts_steps:
+            changes: Any = {row: raws[row] for row in counted}
+            steps = [abs(changes.get(row, math.inf)) for row in self.inputs]
         slots = self.program.run(values, steps, window / 1e9 if tick.duration_ns else DISABLED)
         result = slots[self.program.result]
         if isinstance(result, Missing):
@@ -96,7 +99,7 @@ class BoundMetric:
     def _input_bounds(self, tick: Tick, first: int, seconds: Bounds) -> list[Bounds | None]:
         """What each counter may have gained in the window of the `first`."""
         found: list[Bounds | None] = []
-        for row, scale in zip(self.inputs, self._scalers, strict=True):
+        for row, scale in self._sources:
             raw = tick.raws[row] if isinstance(row, int) and row in self.counters else None
             if not isinstance(row, int) or not isinstance(raw, (int, float)):
                 found.append(None)
@@ -111,6 +114,14 @@ class BoundMetric:
                 change = bounds.multiply(change, bounds.hull(1, *stretch))
             found.append(bounds.hull(*map(scale, change)))
         return found
+
+
+def _spread(windows: Sequence[int]) -> tuple[int, float]:
+    """By how much they differ and, if that is too much to pass over, by what share."""
+    longest = max(windows)
+    spread = longest - min(windows)
+    spread *= spread > JITTER_NS
+    return spread, spread / longest if spread > _SAME_WINDOW * longest else 0
 
 
 def _input_scaler(row: Row, wanted: Input) -> Callable[[float], float]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from pmuctl._api.errors import ExpressionError
 from pmuctl._api.readings import Missing
@@ -65,7 +65,7 @@ _OPERATIONS: dict[str, Callable[..., Value]] = {
     "d_ratio": lambda left, right: left / right if right else 0.0,
 }
 
-
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 _JUDGING = (*COMPARISONS, "&", "|", "^")
 
 
@@ -111,23 +111,39 @@ class Program:
         except RecursionError:
             raise ExpressionError(TOO_DEEP, position=0, text=formula.expression) from None
         self.is_ratio = self.result in self._ratios
+        self.counts_steps = bool(self._tolerances)
 
     def run(self, values: Sequence[Value], steps: Sequence[float], seconds: Value) -> list[Value]:
-        """Every slot, given each input's value and how many counter steps it rests on."""
-        slots: list[Value] = list(self._slots)  # type: ignore[arg-type]
+        """Every slot, given each input's value and, if it `counts_steps`, its counter's steps."""
+        slots: list[Any] = self._slots.copy()
         slots[self._duration] = seconds
-        steps_of = {}
-        for slot, value, count in zip(self.inputs.values(), values, steps, strict=True):
-            slots[slot], steps_of[slot] = value, count
+        for at, slot in enumerate(self.inputs.values()):
+            slots[slot] = values[at]
         for slot, name, operands in self._steps:
+            if name in _ARITHMETIC:  # as `_apply`, for the usual case
+                left, right = slots[operands[0]], slots[operands[1]]
+                if type(left) is type(right) is float and right:
+                    result = _ARITHMETIC[name](left, right)
+                    slots[slot] = NOT_A_NUMBER if result - result else result
+                    continue
             if name == "tolerance":
                 tolerance, used = self._tolerances[slot]
+                steps_of = dict(zip(self.inputs.values(), steps, strict=True))
                 slots[slot] = _if_precise(
                     slots[operands[0]], tolerance, [steps_of[u] for u in used]
                 )
             else:
                 slots[slot] = _apply(name, [slots[operand] for operand in operands])
         return slots
+
+    def sure_failure(self, inputs: Sequence[Missing | None]) -> Missing | None:
+        """Why it has no value whatever is counted, given the inputs that never have one."""
+        if any(name == "if" for _, name, _ in self._steps):
+            return None
+        result = self.run([why or 1.0 for why in inputs], [math.inf] * len(inputs), 1.0)[
+            self.result
+        ]
+        return result if isinstance(result, Missing) and result in (*inputs, *self._slots) else None
 
     def bounds(
         self, slots: Sequence[Value], inputs: Sequence[Bounds | None], seconds: Bounds

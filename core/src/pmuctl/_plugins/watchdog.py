@@ -40,17 +40,17 @@ class _State:
 _state = _State()
 
 
-def call(function: Callable[[], _Result], *, patient: bool = False) -> _Result:
+def call(function: Callable[..., _Result], *arguments: object, patient: bool = False) -> _Result:
     """Calls it here. On the watched thread, it raises `Overdue` if it takes too long.
 
     A `patient` call, such as a write, may take any time until a signal tells us to end.
     """
     state = _state
     if get_ident() != state.thread:
-        return function()
+        return function(*arguments)
     outer, state.call = state.call, [patient]
     try:
-        return function()
+        return function(*arguments)
     finally:
         state.call = outer
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from pmuctl._api.readings import Missing
 from pmuctl._api.root import without_command
+from pmuctl._measure.tick import Tick
 from pmuctl._metrics.formula import Formula
 from pmuctl._perf import TARGET_CPU
 from pmuctl._record import schema
@@ -25,7 +26,9 @@ _to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Recorder(Consumer):
-    def __init__(self, header: Header, query: Query, write: Callable[[str], None]) -> None:
+    """`write` is given each line, and whether there are counts by then."""
+
+    def __init__(self, header: Header, query: Query, write: Callable[[str, bool], None]) -> None:
         system = os.uname()
         host = {
             "name": system.nodename,
@@ -39,13 +42,17 @@ class Recorder(Consumer):
         self._reasons: dict[Missing, int] = {}
         self._setup: Setup | None = None
         self._ticks = 0
+        self._has_counts = False
 
     def _put(self, record: Mapping[str, Any]) -> None:
-        self._write(_to_json(record) + "\n")
+        self._write(_to_json(record) + "\n", self._has_counts)
 
     def _put_with_reasons(self, record: Mapping[str, Any]) -> None:
         """A command line to paste is for the moment. From a file it could be a stranger's."""
-        self._write(without_command(_to_json(record), lambda text: _to_json(text)[1:-1]) + "\n")
+        self._write(
+            without_command(_to_json(record), lambda text: _to_json(text)[1:-1]) + "\n",
+            self._has_counts,
+        )
 
     def start(self, table: Table) -> None:
         if self._setup is None:
@@ -55,22 +62,27 @@ class Recorder(Consumer):
         self._setup, self._ticks = setup, 0
 
     def tick(self, view: View) -> None:
+        tick, self._ticks, self._has_counts = view.tick, self._ticks + 1, True
+        raws, rest = tick.raws, ""
+        if not view.is_plain or view.table.failed or tick.slack:
+            gaps = self._gaps(tick)
+            raws, rest = gaps.pop("raw", raws), f",{_to_json(gaps)[1:-1]}".rstrip(",")
+        # By hand, as the encoder would be most of a tick's cost.
+        values = repr(raws).replace(" ", "").replace("None", "null")
+        self._write(
+            f'{{"type":"tick","number":{self._ticks},"time_ns":{tick.time_ns},'
+            f'"duration_ns":{tick.duration_ns},"raw":{values},'
+            f'"enabled":{_run_lengths(tick.enabled)},"window":{_run_lengths(tick.windows)}{rest}}}\n',
+            True,
+        )
+
+    def _gaps(self, tick: Tick) -> dict[str, Any]:
+        """The keys that a plain tick lacks."""
         if len(self._reasons) > _MOST_REASONS:
             self._reasons.clear()
-        tick, self._ticks = view.tick, self._ticks + 1
-        record: dict[str, Any] = {
-            "type": "tick",
-            "number": self._ticks,
-            "time_ns": tick.time_ns,
-            "duration_ns": tick.duration_ns,
-            "raw": tick.raws,
-            "enabled": _run_lengths(tick.enabled),
-            "window": _run_lengths(tick.windows),
-        }
+        record: dict[str, Any] = {"slack": tick.slack} if tick.slack else {}
         if tick.running != tick.enabled:
-            record["running"] = _run_lengths(tick.running)
-        if tick.slack:
-            record["slack"] = tick.slack
+            record["running"] = _runs(tick.running)
         missing = {}
         if 0 in tick.running:
             missing = {row: raw for row, raw in enumerate(tick.raws) if isinstance(raw, Missing)}
@@ -78,7 +90,7 @@ class Recorder(Consumer):
         for key, reasons in ("missing", missing), ("partial", tick.partial), ("lost", tick.lost):
             if reasons:
                 record[key] = self._numbered(reasons)
-        self._put(record)
+        return record
 
     def end(self, run: RunEnd) -> None:
         self._put({"type": "end", **encode(run.ended), "ticks": self._ticks})
@@ -91,10 +103,14 @@ class Recorder(Consumer):
         return {row: self._reasons[why] for row, why in reasons.items()}
 
 
-def _run_lengths(values: Sequence[int]) -> list[tuple[int, int]]:
-    if values and values.count(values[0]) == len(values):
-        return [(values[0], len(values))]
+def _runs(values: Sequence[int]) -> list[tuple[int, int]]:
     return [(value, len(list(same))) for value, same in groupby(values)]
+
+
+def _run_lengths(values: Sequence[int]) -> str:
+    if values and values.count(values[0]) == len(values):
+        return f"[[{values[0]},{len(values)}]]"
+    return _to_json(_runs(values))
 
 
 def _setup(query: Query, table: Table) -> Setup:

@@ -81,3 +81,11 @@ def lasting_notes(row: Row) -> tuple[Note, ...]:
     """Those that hold for each of a row's numbers."""
     narrowed = (Note("narrowed", "narrowed", row.narrowed),) if row.narrowed else ()
     return (*narrowed, Note("caveat", row.caveat)) if row.caveat else narrowed
+
+
+def state_of(notes: tuple[Note, ...]) -> State:
+    """That of a figure with a number."""
+    kinds = [note.kind for note in notes]
+    if "partial" in kinds:
+        return State.PARTIAL
+    return State.NARROWED if "narrowed" in kinds else State.WHOLE

@@ -101,11 +101,14 @@ class Consumer:
 
 
 def feed(stream: Iterable[Item], consumers: Sequence[Consumer]) -> None:
+    on_tick = [each.tick for each in consumers if type(each).tick is not Consumer.tick]
     for item in stream:
+        if isinstance(item, View):
+            for tick in on_tick:
+                tick(item)
+            continue
         for consumer in consumers:
-            if isinstance(item, View):
-                consumer.tick(item)
-            elif isinstance(item, RunStart):
+            if isinstance(item, RunStart):
                 consumer.start(item.table)
             elif isinstance(item, RunEnd):
                 consumer.end(item)

@@ -41,6 +41,8 @@ class Table:
             self.rules = bind(rules, events)
             self._put_beside_events()
         self.rows = [*events, *(metric.row for metric in self.metrics)]
+        #: The events that can never have a number.
+        self.failed = [number for number, row in enumerate(events) if row.failure]
 
     def _is_shown(self, metric: BoundMetric) -> bool:
         """The overview leaves out what this machine or user lacks, but not what -G rules out."""
@@ -68,6 +70,11 @@ class Table:
     @functools.cached_property
     def shown(self) -> list[int]:
         return [number for number, row in enumerate(self.rows) if not row.hidden]
+
+    @functools.cached_property
+    def possible_metrics(self) -> list[int]:
+        """The rows of the metrics that can have a number."""
+        return [n for n in range(len(self.events), len(self.rows)) if not self.rows[n].failure]
 
     @functools.cached_property
     def scalers(self) -> list[Callable[[float], float]]:

@@ -10,7 +10,7 @@ from pmuctl._api.readings import Missing
 from pmuctl._measure.rows import Row
 from pmuctl._measure.tick import CAUGHT_UP, DISABLED, IDLE, LATE, Raw, Tick
 from pmuctl._measure.totals import mean_and_error
-from pmuctl._results.figure import Figure, Note, State, lasting_notes
+from pmuctl._results.figure import Figure, Note, State, lasting_notes, state_of
 from pmuctl._results.table import Table
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ _SHIFTED = {
     CAUGHT_UP: Note("window", "since its last reading", CAUGHT_UP),
     LATE: Note("window", "read late", LATE),
 }
+_IDLE_REASONS = IDLE.reason, DISABLED.reason
 _OTHER_WINDOW = Missing("its source was read at other times than the rest")
 _UNEVEN = Missing("its events were read at different times")
 _COARSE = Missing(
@@ -41,7 +42,7 @@ class View:
     A live source may add `lifetimes`, and `reads`: by row, when it was last read and for how long.
     """
 
-    __slots__ = ("_figures", "_is_plain", "lifetimes", "reads", "runs", "table", "tick")
+    __slots__ = ("_figures", "is_plain", "lifetimes", "reads", "runs", "table", "tick")
 
     def __init__(
         self,
@@ -58,7 +59,23 @@ class View:
         self.lifetimes = lifetimes
         self.reads = reads
         self._figures: dict[int, Figure | None] = {}
-        self._is_plain: bool | None = None
+        #: Whether each event either has an integer and only its lasting notes, or can never have
+        #: a number. That is nearly always, and spares a format from making a figure for each.
+        self.is_plain = not (runs or tick.partial or tick.ranges) and self._is_even()
+
+    def _is_even(self) -> bool:
+        tick, failed = self.tick, self.table.failed
+        running, windows = tick.running, tick.windows
+        if failed:
+            if running.count(0) != len(failed) or any(map(running.__getitem__, failed)):
+                return False
+        elif not all(running):
+            return False
+        is_one = not windows or windows.count(windows[0]) == len(windows)
+        for window in windows[:1] if is_one else (min(windows), max(windows)):
+            if abs(window - tick.duration_ns) > _NOTABLE_NS and self._is_off(window):
+                return False
+        return running == tick.enabled
 
     @property
     def time_ns(self) -> int:
@@ -70,17 +87,9 @@ class View:
         """For how long counting was on."""
         return self.tick.duration_ns
 
-    def plain_columns(self) -> tuple[Sequence[Any], Sequence[int]] | None:
-        """The events' raw values and running times, if no event has more than its lasting notes.
-
-        That is nearly always, and spares a format from making a figure for each.
-        """
-        tick = self.tick
-        if self._is_plain is None:
-            extremes = (min(tick.windows), max(tick.windows)) if tick.windows else ()
-            is_off = any(map(self._is_off, extremes))
-            self._is_plain = tick.is_ordinary and not (self.runs or is_off)
-        return (tick.raws, tick.running) if self._is_plain else None
+    def plain_columns(self) -> tuple[Sequence[Any], Sequence[int]]:
+        """The events' raw values and running times, for a view that `is_plain`."""
+        return self.tick.raws, self.tick.running
 
     def _is_off(self, window_ns: int) -> bool:
         duration = self.tick.duration_ns
@@ -88,20 +97,24 @@ class View:
 
     def figure(self, number: int) -> Figure | None:
         """That of a row of the table; None if it was not due at this tick."""
-        if number not in self._figures:
-            metric = self.table.metric(number)
-            self._figures[number] = self.evaluate(metric) if metric else self._event(number)
-        return self._figures[number]
+        figures, table = self._figures, self.table
+        if number in figures:
+            return figures[number]
+        at = number - len(table.events)
+        figure = figures[number] = (
+            self._event(number) if at < 0 else self.evaluate(table.metrics[at])
+        )
+        return figure
 
     def figures(self) -> Iterator[Figure]:
         """Those of the rows that are shown and due."""
         return filter(None, map(self.figure, self.table.shown))
 
     def unusual_figures(self) -> list[Figure]:
-        """At least those that are missing, or have more than their lasting notes."""
-        if self.plain_columns() is None:
+        """At least those with a reason that does not hold for every tick."""
+        if not self.is_plain:
             return list(self.figures())
-        metrics = map(self.figure, range(len(self.table.events), len(self.table.rows)))
+        metrics = map(self.figure, self.table.possible_metrics)
         return [figure for figure in metrics if figure and (figure.missing or figure.notes)]
 
     def _event(self, number: int) -> Figure | None:
@@ -109,30 +122,39 @@ class View:
         raw, window = tick.raws[number], tick.windows[number]
         if raw is None:
             return None
-        times = tick.enabled[number], tick.running[number]
-        levels = tick.ranges.get(number)
+        enabled, running = tick.enabled[number], tick.running[number]
+        levels = tick.ranges.get(number) if tick.ranges else None
         if isinstance(raw, Missing):
-            return self._missing(row, raw)._replace(
-                enabled=times[0], running=times[1], range=levels
-            )
-        notes = self._time_notes([number])
+            return self._missing(row, raw, enabled, running, levels)
+        notes = self._time_notes([number]) if tick.partial else ()
         if row.kind != "counter":
             window = tick.duration_ns
-        elif not (notes or row.every) and self._is_off(window):
+        elif not (self.is_plain or notes or row.every) and self._is_off(window):
             notes = (Note("window", f"over {window / 1e9:.3g} s", _OTHER_WINDOW),)
-        error = None
-        samples = [each for run in self.runs if isinstance(each := run.raws[number], (int, float))]
-        if samples[1:]:
-            error = mean_and_error(samples)[1] * abs(row.scale)
-        notes += lasting_notes(row)
-        value = self.table.scalers[number](raw)
+        if row.narrowed or row.caveat:
+            notes += lasting_notes(row)
+        value, state = self.table.scalers[number](raw), state_of(notes) if notes else State.WHOLE
+        error = self._error(number) if self.runs else None
         return Figure(
-            row, _state(notes), value, None, notes, window, None, None, raw, *times, levels, error
+            row, state, value, None, notes, window, None, None, raw, enabled, running, levels, error
         )
 
-    def _missing(self, row: Row, why: Missing) -> Figure:
-        state = State.IDLE if why in (IDLE, DISABLED) else State.MISSING
-        return Figure(row, state, missing=why, window_ns=self.tick.duration_ns)
+    def _error(self, number: int) -> float | None:
+        samples = [raw for run in self.runs if isinstance(raw := run.raws[number], (int, float))]
+        scale = abs(self.table.events[number].scale)
+        return mean_and_error(samples)[1] * scale if samples[1:] else None
+
+    def _missing(
+        self,
+        row: Row,
+        why: Missing,
+        enabled: int = 0,
+        running: int = 0,
+        levels: tuple[float, float, float] | None = None,
+    ) -> Figure:
+        state = State.IDLE if why.reason in _IDLE_REASONS else State.MISSING
+        window = self.tick.duration_ns
+        return Figure(row, state, None, why, (), window, None, None, None, enabled, running, levels)
 
     def _time_notes(self, rows: Sequence[int]) -> tuple[Note, ...]:
         """Why these rows together do not cover just this tick's time."""
@@ -145,28 +167,25 @@ class View:
 
     def evaluate(self, metric: BoundMetric, gauges: Sequence[Raw] = ()) -> Figure | None:
         """A metric's or a rule's figure; with `gauges`, as if its gauges had those readings."""
-        computed = self.compute(metric, gauges)
-        value, row = computed.value, metric.row
+        tick, row = self.tick, metric.row
+        computed = self.compute(metric, gauges) if gauges else metric.compute(tick)
+        value, window, unevenness, bounds, _, _ = computed
         if value is None:
             return None
         if isinstance(value, Missing):
-            duration = self.tick.duration_ns
-            return self._missing(row, value)._replace(enabled=duration, running=duration)
-        notes = self._time_notes(metric.input_rows)
-        if computed.unevenness:
-            notes += (Note("window", f"windows {computed.unevenness:.0%} apart", _UNEVEN),)
-        notes += lasting_notes(row)
-        window = computed.window_ns
-        running = self.tick.duration_ns if metric.is_seldom or self._is_shifted(metric) else window
+            return self._missing(row, value, tick.duration_ns, tick.duration_ns)
+        notes = self._time_notes(metric.input_rows) if tick.partial else ()
+        running = tick.duration_ns if notes or metric.is_seldom else window
+        if unevenness:
+            notes += (Note("window", f"windows {unevenness:.0%} apart", _UNEVEN),)
+        if row.narrowed or row.caveat:
+            notes += lasting_notes(row)
+        state = state_of(notes) if notes else State.WHOLE
+        error = self._jackknife(metric) if self.runs else None
         figure = Figure(
-            row, _state(notes), value, None, notes, window, None, None, None, running, running
+            row, state, value, None, notes, window, None, None, None, running, running, None, error
         )
-        if self.runs[1:]:
-            figure = figure._replace(error=self._jackknife(metric))
-        return _bounded(figure, computed.bounds, row.unit) if computed.bounds else figure
-
-    def _is_shifted(self, metric: BoundMetric) -> bool:
-        return bool(self.tick.partial) and any(row in self.tick.partial for row in metric.counters)
+        return _bounded(figure, bounds, row.unit) if bounds else figure
 
     def compute(self, metric: BoundMetric, gauges: Sequence[Raw] = ()) -> MetricValue:
         tick = self.tick
@@ -225,8 +244,8 @@ class View:
         table, tick = self.table, self.tick
         values: list[Any] = []
         doubts: dict[int, float] = {}
-        if (columns := self.plain_columns()) and not tick.slack:
-            raws = columns[0]
+        if self.is_plain and not (tick.slack or table.failed):
+            raws = self.plain_columns()[0]
             values = [
                 raw * row.scale * 1e9 / window
                 if row.kind == "counter"
@@ -245,13 +264,6 @@ class View:
             if drawn and figure and figure.uncertainty:
                 doubts[number] = figure.uncertainty
         return values, doubts
-
-
-def _state(notes: tuple[Note, ...]) -> State:
-    kinds = [note.kind for note in notes]
-    if "partial" in kinds:
-        return State.PARTIAL
-    return State.NARROWED if "narrowed" in kinds else State.WHOLE
 
 
 def _uncertainty(value: float, bounds: tuple[float, float] | None) -> float | None:

@@ -40,6 +40,8 @@ class RunSpec(NamedTuple):
     ends_with_tasks: bool = True
     aggregation: Aggregation = "global"
     scale: bool = True
+    #: Whether anything needs a run's total counts. If not, each tick is spared adding them up.
+    totalled: bool = True
     #: Times are in seconds.
     interval: float | None = None
     interval_count: int | None = None
@@ -134,7 +136,12 @@ class Runs:
         with ExitStack() as run:
             ending = run.enter_context(closing(Ending(watched, command)))
             meter = Meter(
-                query.catalog, query.events, target, aggregation=spec.aggregation, scale=spec.scale
+                query.catalog,
+                query.events,
+                target,
+                aggregation=spec.aggregation,
+                scale=spec.scale,
+                totalled=spec.totalled,
             )
             run.callback(meter.close)
             table = query.table(meter.layout)
@@ -181,7 +188,11 @@ class Runs:
             handed_ns = meter.clock()
             yield View(table, tick)
             blocked_ns = meter.clock() - handed_ns
-            if blocked_ns > max(_LONG_BLOCK_NS, tick.time_ns // 20) and timeline.has_ended():
+            if (
+                blocked_ns > _LONG_BLOCK_NS
+                and blocked_ns * 20 > tick.time_ns
+                and timeline.has_ended()
+            ):
                 overran = _OVERRAN
             self._dismissed = number == spec.interval_count
         runs_on = command is not None and command.poll() is None
@@ -202,7 +213,7 @@ class Runs:
             timed_out=timed_out and runs_on,
             interrupted=interrupted,
         )
-        yield RunEnd.of(table, total, ended)
+        yield RunEnd.of(table if spec.totalled else Table(()), total, ended)
 
     def _finish_command(self) -> int:
         if self._command is None:

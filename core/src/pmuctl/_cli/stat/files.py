@@ -12,7 +12,6 @@ from pmuctl._cli.messages import Messages
 from pmuctl._cli.output import STDERR, Output
 from pmuctl._results.stream import Consumer
 from pmuctl._results.table import Table
-from pmuctl._results.view import View
 
 
 class Files(Consumer):
@@ -24,7 +23,7 @@ class Files(Consumer):
         self.recording = None if options.record is None else _recording(options)
         self._is_dated = options.output not in (None, "-") and not options.json_output
         self._messages, self._cleanup = messages, cleanup
-        self._is_open = self._has_ticks = self._has_failed = False
+        self._is_open = self._has_failed = False
 
     def start(self, table: Table) -> None:
         if not self._is_open:
@@ -37,15 +36,12 @@ class Files(Consumer):
                 except OutputError as error:
                     raise UsageError(error.reason) from None
 
-    def tick(self, view: View) -> None:
-        self._has_ticks = True
-
-    def record(self, line: str) -> None:
+    def record(self, line: str, has_counts: bool) -> None:
         """After a failed write it writes no more, so that the file stays sound."""
         if self.recording is None or self._has_failed:
             return
         try:
-            (self.recording.write if self._has_ticks else self.recording._begin_with)(line)
+            (self.recording.write if has_counts else self.recording._begin_with)(line)
         except OutputError as error:
             self._stop_recording(error.reason)
         except BrokenPipeError:

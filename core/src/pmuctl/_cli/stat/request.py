@@ -72,6 +72,7 @@ class Request:
             ends_with_tasks=bool(options.pid or options.tid),
             aggregation=self.aggregation,
             scale=options.scale,
+            totalled=bool(options.summary or options.rules or not options.interval),
             interval=options.interval or None,
             interval_count=options.interval_count or None,
             timeout=options.timeout,

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.text import Text
 
-from pmuctl._cli.output import STDOUT, show, write
+from pmuctl._api.errors import OutputError
+from pmuctl._cli.output import STDOUT, show
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -110,5 +111,5 @@ class Terminal:
 
 
 def _write(codes: str) -> None:
-    with contextlib.suppress(OSError):  # the terminal may have hung up
-        write(STDOUT, codes)
+    with contextlib.suppress(OSError, OutputError):  # the terminal may have hung up
+        show(codes)
