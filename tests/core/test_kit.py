@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import random
 import time
 import types
 
@@ -41,6 +42,7 @@ def slow_discover():
 
 falling, rising = itertools.count(10**6, -1), itertools.count()
 LEAKED = []
+TWO = Event("a"), Event("b", kind="gauge")
 FAILING = {
     "misspelt": (plugin(config_term=lambda: None), "hooks", "rename it to config_terms"),
     "unmarked": (
@@ -68,6 +70,17 @@ FAILING = {
     "expression": (plugin(Event("n"), Metric("m", "n +")), "metrics", "found the end"),
     "name in a metric": (plugin(Event("n"), Metric("m", "n / nn")), "metrics", "'nn'"),
     "too many values": (plugin(read=lambda: [1, 2]), "values", "2 values for 1 events"),
+    "ignores events": (plugin(*TWO, read=lambda: [1, 1]), "values", "2 values for 1 events"),
+    "ignores their order": (
+        plugin(*TWO, read=lambda events: [10, 20][: len(events)]),
+        "values",
+        "read in reverse order, odd gives the value of a for b",
+    ),
+    "fails alone": (
+        plugin(*TWO, read=lambda events: [0, 0] if events[1] else []),
+        "hooks",
+        "IndexError",
+    ),
     "float": (plugin(read=lambda: [1.5]), "values", "float"),
     "text": (plugin(read=lambda: ["1"]), "values", "str"),
     "falling": (plugin(read=lambda: [next(falling)]), "counters", 'kind="gauge"'),
@@ -96,6 +109,30 @@ def test_plugins_that_conform_pass(boxes):
     assert check_plugin(plugin(), name="odd") == []
     assert_conforms(FakePmu("n"))
     assert_conforms(box, name="box", host=boxes.host)
+
+
+def test_noisy_readings_are_no_mix_up():
+    noise = random.Random(1)
+    gauges = [Event(name, kind="gauge") for name in "abcdef"]
+    module = plugin(*gauges, read=lambda events: [noise.randrange(9) for _ in events])
+    assert check_plugin(module, name="odd") == []
+
+
+def test_a_slow_read_is_no_leak(boxes):
+    boxes["slow.py"] = """if True:
+        import os, time
+        from pmuctl import Event, Pmu, hookimpl
+        discover = hookimpl(lambda: [Pmu("slow")])
+        list_events = hookimpl(lambda: [Event("n")])
+        read = hookimpl(lambda: time.sleep(0.5) or [1])
+
+        @hookimpl(specname="open")
+        def open_batch(cleanup):
+            cleanup.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+    """
+    options = "--plugin-file", boxes.root / "slow.py", "--read-timeout", 0.05
+    done = boxes.run("plugins", "check", "slow", *options)
+    assert "stayed open" not in done.stdout and "did not answer" in done.stdout
 
 
 def test_assert_conforms_fails_on_a_breach_and_on_no_data(tmp_path):

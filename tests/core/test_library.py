@@ -1,8 +1,10 @@
 """Regions, sessions and results, on PMUs that the test drives."""
 
+import contextlib
 import gc
 import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -339,3 +341,115 @@ def test_blocks_that_overlap_on_one_thread_keep_their_own_ends():
         fake["n"] = 100
         second.close()
     assert (early["n"].value, late["n"].value) == (10, 99)
+
+
+def enter_by_stack(region):
+    stack = contextlib.ExitStack()
+    return stack.enter_context(region), stack.close
+
+
+def enter_by_generator(region):
+    def block():
+        with region as result:
+            yield result
+
+    return next(running := block()), running.close
+
+
+@pytest.mark.parametrize("enter", [enter_by_stack, enter_by_generator])
+def test_blocks_that_end_first_in_first_out_keep_their_own_ends(fake, catalog, enter):
+    region = pmuctl.measure("other", catalog=catalog)
+    (first, end_first), (second, end_second) = enter(region), enter(region)
+    fake["other"] = 1
+    end_first()
+    fake["other"] = 5
+    end_second()
+    assert (first["other"].value, second["other"].value) == (1, 5)
+
+
+def test_blocks_that_cannot_be_told_apart_have_no_numbers(catalog):
+    region = pmuctl.measure("other", catalog=catalog)
+
+    def enter():
+        return region.__enter__()
+
+    def leave():
+        region.__exit__()
+
+    with region as outer:
+        alone = enter()
+        leave()
+        results = enter(), enter()
+        leave()
+        leave()
+    assert outer["other"].value == alone["other"].value == 0
+    assert all("cannot tell" in each["other"].reason for each in results)
+    assert {each["other"].state for each in results} == {"missing"}
+
+
+def test_a_process_region_says_that_it_leaves_out_older_children():
+    fake = FakePmu("n", scope=pmuctl.Scope.TARGET)
+    with subprocess.Popen(["sleep", "60"]) as older, fake.catalog() as catalog:
+        with pmuctl.measure("n", scope="process", catalog=catalog) as result:
+            older.kill()
+        with pmuctl.measure("n", catalog=catalog) as of_thread:
+            pass
+    assert "leaves out the child processes" in result["n"].reason
+    assert of_thread["n"].reason is None
+
+
+def test_a_result_can_be_pickled(fake, catalog):
+    with pmuctl.measure("n", metrics=["twice"], catalog=catalog) as result:
+        fake["n"] = 3
+        fake.clock.advance(2)
+    copy = pickle.loads(pickle.dumps(result))
+    assert (copy.all(), copy.seconds, copy["twice"].value) == (result.all(), 2, 60)
+
+
+def test_read_heeds_the_plugin_also_for_named_events():
+    plugins = {name: FakePmu("n", name=name) for name in ("one", "two")}
+    plugins["two"].TYPE_RANGE = None
+    with pmuctl.Catalog(plugins=plugins) as catalog:
+        assert list(pmuctl.read("n", plugin="two", catalog=catalog)) == ["two/n/"]
+
+
+def test_tasks_win_over_cpus_and_count_once():
+    fake = Watched("n", scope=pmuctl.Scope.TARGET)
+    target = pmuctl.Target(
+        cpus=[0], processes=[os.getpid()] * 2, threads=[threading.get_native_id()]
+    )
+    with fake.catalog() as catalog, pmuctl.Session("n", target=target, catalog=catalog):
+        (opened,) = fake.targets
+    assert (opened.cpus, opened.processes, opened.threads) == ((), (os.getpid(),), ())
+
+
+def test_a_seldom_read_count_has_its_own_seconds():
+    fake = FakePmu("n", scope=pmuctl.Scope.EACH)
+    with fake.catalog() as catalog, pmuctl.Session("n/every=3s/", catalog=catalog) as session:
+        due = []
+        for _ in range(6):
+            fake.clock.advance(1)
+            due += session.read(timeout=1).all()
+    assert [count.seconds for count in due] == [3, 3]
+
+
+def test_an_impossible_rate_is_withheld_and_an_impossible_wrap_is_a_reset():
+    fake = FakePmu(Event("n", wraps_at=1000, max_rate=100))
+    with fake.catalog() as catalog, pmuctl.Session("n", catalog=catalog) as session:
+        counts = []
+        for raw in 90, 950, 20, 10, 60:
+            fake["n"] = raw
+            fake.clock.advance(1)
+            counts.append(session.read()["n"])
+        assert session.total()["n"].state == "partial"
+    assert [count.value for count in counts] == [90, None, 70, None, 50]
+    assert "that is possible" in counts[1].reason and "reset" in counts[3].reason
+
+
+def test_with_sigchld_ignored_a_command_is_refused(catalog):
+    earlier = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        with pytest.raises(pmuctl.CommandError, match="SIGCHLD"):
+            next(pmuctl.intervals("n", command=["true"], catalog=catalog))
+    finally:
+        signal.signal(signal.SIGCHLD, earlier)

@@ -203,11 +203,14 @@ def test_a_metrics_file_loads_however_it_was_saved(boxes, data):
         (CLEAN.replace('"100%",', '"100%"'), "line 10: not JSON"),
         (CLEAN.replace("written /", "written / /"), "line 8: expected a number"),
         (CLEAN.replace('"100%"', "100"), "line 6: ScaleUnit must be a string"),
+        (CLEAN.replace('"100%",', '"100%",}'), "a trailing comma"),
+        (CLEAN.replace('"100%",', '"100%", // share'), "a comment"),
+        ("# mine\n" + CLEAN, "a comment"),
         ("", "line 1"),
         ("[" * 100_000, "line 1"),
         ("[]", "defines no metric"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_a_broken_metrics_file_is_named_with_its_line(boxes, text, words):
     boxes["metrics.json"] = text

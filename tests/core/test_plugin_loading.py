@@ -40,6 +40,8 @@ BROKEN = {
     "bad range": GOOD + "TYPE_RANGE = 'all'",
     "index past the range": with_hook("discover", "return [Pmu('odd', index=70000)]"),
     "no hooks": "",
+    "second read": GOOD + "@hookimpl(specname='read')\ndef again(events): return [0]",
+    "wrapper": GOOD + "@hookimpl(specname='open', wrapper=True)\ndef around(): return (yield)",
     "misspelt hook": with_hook("list_event", "pass"),
     **{
         f"{hook} {way}": with_hook(hook, body)

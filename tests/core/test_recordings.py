@@ -16,7 +16,7 @@ from pmuctl._cli.main import main
 from support.boxes import NO_PLUGINS
 from support.cli import PMUCTL, counts, json_lines, pmuctl
 from support.data import CASES
-from support.recordings import write_long
+from support.recordings import row, write, write_long
 
 #: Made by the first release. It and its output stay as they are, for good.
 VERSION_1 = CASES / "recording-v1.jsonl"
@@ -220,3 +220,75 @@ def test_a_page_never_replaces_a_recording(boxes, tmp_path):
     (other := tmp_path / "other").write_bytes(kept := (CASES / "recording-v1.jsonl").read_bytes())
     done = boxes.run("report", CASES / "recording-v1.jsonl", "--html", other)
     assert (done.returncode, other.read_bytes()) == (2, kept)
+
+
+HOLES = {
+    "lost": lambda lines: lines[:4] + lines[6:],
+    "first lost": lambda lines: lines[:2] + lines[3:],
+    "last lost": lambda lines: lines[:-2] + lines[-1:],
+    "zeroed": lambda lines: [*lines[:4], "\0" * 99 + "\n", *lines[5:]],
+    "retyped": lambda lines: [*lines[:4], lines[4].replace('"tick"', '"Tick"'), *lines[5:]],
+    "doubled": lambda lines: lines[:5] + lines[4:],
+    "swapped": lambda lines: [*lines[:4], lines[5], lines[4], *lines[6:]],
+}
+
+
+@pytest.mark.parametrize("numbered", [True, False], ids=["0.2", "0.1"])
+@pytest.mark.parametrize("damage", HOLES.values(), ids=HOLES)
+def test_a_hole_never_changes_a_total_silently(tmp_path, damage, numbered):
+    file = write(tmp_path / "r", [row("n")], [[[1]] * 8], interval=1)
+    header, _, *records = map(json.loads, file.read_text().splitlines())
+    if numbered:
+        records[1:-1] = [tick | {"number": n} for n, tick in enumerate(records[1:-1], 1)]
+        records[-1]["ticks"] = 8
+    lines = [json.dumps(each) + "\n" for each in (header, *records)]
+    for text, is_whole in ("".join(lines), True), ("".join(damage(lines)), False):
+        file.write_text(text)
+        done = pmuctl("report", file, "--summary-only", "--assert", "n < 100", env=NO_PLUGINS)
+        assert (done.returncode == 0) == (done.stderr == "") == is_whole
+
+
+def test_a_line_that_would_take_much_memory_is_not_parsed(tmp_path):
+    lines = write(tmp_path / "r", [row("n")], [[[1]]]).read_text().splitlines(keepends=True)
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (600 << 20, 600 << 20))
+
+    for kind, status in ("later", 0), ("tick", 2):
+        with gzip.open(tmp_path / "g", "wt", compresslevel=1) as file:
+            file.writelines(
+                [*lines[:3], f'{{"type":"{kind}","a":[{"{}," * 10**7}0]}}\n', *lines[3:]]
+            )
+        done = pmuctl("report", tmp_path / "g", env=NO_PLUGINS, preexec_fn=limit)
+        assert done.returncode == status and ("512 MiB" in done.stderr) == bool(status)
+
+
+def test_one_recording_gives_one_value_and_its_error(tmp_path):
+    file = write(tmp_path / "r", [row("n")], [[[10]], [[1000]], [[490]]])
+    options = "-M", "each=1000 / n,twice=2 * n", "-j"
+    rows = json_lines(pmuctl("report", file, *options, env=NO_PLUGINS).stdout)
+    shown = {each["event"]: each for each in rows}
+    compared = json_lines(pmuctl("diff", file, file, *options, env=NO_PLUGINS).stdout)
+    compared = {each["name"]: each for each in compared}
+    assert float(shown["dev/each/"]["counter-value"]) == compared["dev/each/"]["before"] == 2
+    assert shown["dev/twice/"]["variance"] == shown["n"]["variance"] == 57.17
+    assert compared["dev/twice/"]["before_margin"] == pytest.approx(
+        2 * compared["n"]["before_margin"]
+    )
+    assert (
+        "+- 57.17%" in pmuctl("report", file, *options[:2], env=NO_PLUGINS).stdout.split("twice")[1]
+    )
+
+
+def test_runs_are_counted_though_threads_come(tmp_path):
+    parts = [
+        write(tmp_path / "r", [row("n", place=f"t-{t}") for t in range(count)], [[[1] * count]])
+        .read_text()
+        .splitlines(keepends=True)
+        for count in (1, 2, 3)
+    ]
+    header = json.loads(parts[0][0]) | {"repeat": 3, "aggregation": "thread"}
+    (tmp_path / "r").write_text(
+        "".join([json.dumps(header), "\n", *(x for p in parts for x in p[1:])])
+    )
+    assert "(3 runs)" in pmuctl("report", tmp_path / "r", env=NO_PLUGINS).stdout

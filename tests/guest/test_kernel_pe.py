@@ -27,6 +27,15 @@ def test_groups_mix_kernel_and_device_events_in_any_order(guest):
             assert row["counter-value"] == expected.get(row["event"], "<not supported>")
 
 
+def test_what_cannot_heed_a_cgroup_says_so(guest):
+    done = guest.run("pmuctl stat -a -x, -e cs,disk_reads,duration_time -G / true")
+    assert ": not limited to the cgroup" in done.stderr
+    assert done.stderr.count("not limited") == 1
+    done = guest.run("pmuctl stat -a -j -M overview -G / true")
+    (row,) = (line for line in done.stderr.splitlines() if '"user_cpu_time"' in line)
+    assert "cgroup" in row.partition('"reason"')[2]
+
+
 def test_cgroups_count_as_in_perf(guest):
     inside = f"sh -c '{DD}; echo $$ >/sys/fs/cgroup/a/cgroup.procs; {DD}; {DD}'"
     done = guest.run(f"""

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from time import monotonic
+from typing import Any
 
 from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.target import Target
@@ -14,7 +15,7 @@ from pmuctl._measure.meter import Meter
 from pmuctl._resolve.catalog import Catalog
 
 #: A mix-up must show so often, as two noisy readings can cross by chance.
-_ROUNDS = 4
+_ROUNDS = 12
 #: The seconds after which no further event of a PMU is read alone.
 _PATIENCE = 5.0
 _REMEDY = (
@@ -30,8 +31,7 @@ def check_order(catalog: Catalog, events: Sequence[ResolvedEvent]) -> Iterator[B
     trials = [(everything[::-1], "in reverse order"), *(([at], "alone") for at in everything)]
     deadline = monotonic() + _PATIENCE
     for order, how in trials:
-        rounds = (_mixed_up(catalog, events, order) for _ in range(_ROUNDS))
-        if (pair := next(rounds)) and all(rounds):
+        if pair := _mixed_up(catalog, events, order):
             asked, given = (events[at].name for at in pair)
             problem = f"read {how}, {events[0].pmu.name} gives the value of {given} for {asked}"
             yield Breach("values", problem, _REMEDY)
@@ -44,20 +44,26 @@ def _mixed_up(
     catalog: Catalog, events: Sequence[ResolvedEvent], order: list[int]
 ) -> tuple[int, int] | None:
     """An event, and the one whose value it got for being in that one's position."""
-    before, got, after = (
-        _read(catalog, each) for each in (events, [events[at] for at in order], events)
-    )
-
-    def fits(value: int | None, at: int) -> bool | None:
-        ends = before[at], after[at]
-        if value is None or ends[0] is None or ends[1] is None:
+    suspects = [(at, position) for position, at in enumerate(order) if at != position]
+    usual = [_read(catalog, events)]
+    for _ in range(_ROUNDS):
+        got = _read(catalog, [events[at] for at in order])
+        usual.append(_read(catalog, events))
+        suspects = [
+            (at, position)
+            for at, position in suspects
+            if _is_others(got[position], *([each[n] for each in usual] for n in (at, position)))
+        ]
+        if not suspects:
             return None
-        return min(ends[0], ends[1]) <= value <= max(ends[0], ends[1])
+    return suspects[0]
 
-    for position, (at, value) in enumerate(zip(order, got, strict=True)):
-        if fits(value, at) is False and fits(value, position):
-            return at, position
-    return None
+
+def _is_others(value: int | None, own: list[Any], others: list[Any]) -> bool:
+    if value is None or None in own or None in others:
+        return False
+    are_apart = max(own) < min(others) or max(others) < min(own)
+    return bool(are_apart and min(others) <= value <= max(others))
 
 
 def _read(catalog: Catalog, events: Sequence[ResolvedEvent]) -> list[int | None]:

@@ -49,7 +49,7 @@ class Table:
         failed = [self.events[row] for row in metric.input_rows if self.events[row].failure]
         if not (metric.formula.overview and failed):
             return True
-        return any(row.cgroup for row in self.events) and all(r.scope != "device" for r in failed)
+        return any(row.cgroup for row in self.events) and all(r.scope == "target" for r in failed)
 
     def _put_beside_events(self) -> None:
         """Each metric that is no device's goes beside its first event that has none, as in perf."""
