@@ -3,7 +3,7 @@
 import argparse
 import importlib
 
-NAMES = ("ticks", "timing", "startup", "scale", "reads", "samples", "reports", "scrapes")
+NAMES = ("ticks", "timing", "launch", "startup", "scale", "reads", "samples", "reports", "scrapes")
 
 
 def main() -> None:
