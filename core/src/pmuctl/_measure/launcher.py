@@ -25,7 +25,7 @@ REPORT = struct.Struct("6l")
 #: Python ignores these as it starts, so that how it was given them is not known.
 _RESET_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ)
 _BIAS = Missing(
-    "there is no launcher, so a command is charged about 1 ms of CPU time for its start",
+    "there is no launcher, so a command is charged 1 to 2 ms of CPU time for its start",
     "install a pmuctl-kernel-pe that was built with a C compiler",
 )
 
