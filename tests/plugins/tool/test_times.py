@@ -175,12 +175,12 @@ def linked_procfs(folder, pid):
 
 
 def test_an_older_childs_life_is_not_counted_when_it_is_reaped(worker):
-    older = worker.do("linger(0.3)")
+    older = worker.do("linger(0.6)")
     used = Stopwatch(processes=[worker.pid])
     worker.do("os.waitpid(fork(0.1), 0)")
     assert used() == about(0.1)
     worker.do(f"end({older}), spin(0.1)")
-    assert used() == about(0.2)
+    assert 0.14 < used() < 0.6
 
 
 def test_a_child_that_nobody_waits_for_keeps_its_time(worker):

@@ -25,7 +25,6 @@ _SHIFTED = {
     CAUGHT_UP: Note("window", "since its last reading", CAUGHT_UP),
     LATE: Note("window", "read late", LATE),
 }
-_IDLE_REASONS = IDLE.reason, DISABLED.reason
 _OTHER_WINDOW = Missing("its source was read at other times than the rest")
 _UNEVEN = Missing("its events were read at different times")
 _COARSE = Missing(
@@ -152,7 +151,7 @@ class View:
         running: int = 0,
         levels: tuple[float, float, float] | None = None,
     ) -> Figure:
-        state = State.IDLE if why.reason in _IDLE_REASONS else State.MISSING
+        state = State.IDLE if why is IDLE or why is DISABLED else State.MISSING
         window = self.tick.duration_ns
         return Figure(row, state, None, why, (), window, None, None, None, enabled, running, levels)
 

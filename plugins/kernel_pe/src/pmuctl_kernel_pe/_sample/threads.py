@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
+from contextlib import closing
 
-from pmuctl import Host, Target, list_folder, read_text, threads_of
+from pmuctl import Ending, Host, Target, list_folder, read_text, threads_of
 
 
 def thread_namer(host: Host, target: Target) -> Callable[[int], str]:
@@ -20,11 +20,6 @@ def thread_namer(host: Host, target: Target) -> Callable[[int], str]:
     return lambda tid: names.get(tid) or look_up(tid)
 
 
-def exists(task: int) -> bool:
-    try:
-        os.kill(task, 0)
-    except (ProcessLookupError, OverflowError):
-        return False
-    except PermissionError:
-        pass
-    return True
+def exists(thread: int) -> bool:
+    with closing(Ending(Target(threads=[thread]))) as ending:
+        return not ending.has_come()
