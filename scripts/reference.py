@@ -25,8 +25,8 @@ HELPERS = (
     "NvmeGuard ProcessTree ProcessStat"
 )
 SUBCOMMAND_HELPERS = (
-    "add_target_arguments chosen_target complete_target threads_of Launcher Interrupts Ending "
-    "Output say printable"
+    "add_target_arguments chosen_target complete_target threads_of Launcher Command Interrupts "
+    "Ending Session Output say printable"
 )
 #: The fields of `Event` that few plugins need. The rest are for every plugin.
 EVENT_FIELDS = {
@@ -100,7 +100,7 @@ def hooks_page() -> Iterator[str]:
     for name in HELPERS.split():
         yield from helper(name, getattr(pmuctl, name))
     yield "## Helpers for subcommands"
-    yield "`pmuctl sample` is made of these. Its `run` takes `(options, catalog)`, as yours does."
+    yield "`pmuctl sample` is made of these. The `Host` that they take is `catalog.host`."
     for name in SUBCOMMAND_HELPERS.split():
         yield from helper(name, getattr(pmuctl, name))
 
@@ -112,25 +112,32 @@ def helper(name: str, offered: object) -> Iterator[str]:
     if inspect.isclass(offered):
         members = {member: getattr(offered, member) for member in vars(offered) if member[0] != "_"}
         methods = (
-            (code(member + parameters(value)), " ".join(inspect.getdoc(value).split()))
+            (code(member + parameters(value)), " ".join((inspect.getdoc(value) or "").split()))
             for member, value in members.items()
             if not inspect.ismemberdescriptor(value)
         )
-        yield table(("Member", "Meaning"), [*fields(offered), *methods])
+        yield table(("Member", "Meaning"), [*fields(offered), *attributes(offered), *methods])
 
 
 def parameters(offered: object) -> str:
     if not callable(offered):
         return ""
-    return (
-        f"({', '.join(name for name in inspect.signature(offered).parameters if name != 'self')})"
-    )
+    given = [each for each in inspect.signature(offered).parameters.values() if each.name != "self"]
+    plain = [each.replace(annotation=each.empty) for each in given if each.name[0] != "_"]
+    return re.sub(r"=<[^>]*>", "=…", str(inspect.Signature(plain)))
 
 
 def fields(kind: type) -> Iterator[tuple[str, str]]:
     """Each field of a class, with the `#:` comment above it."""
     pattern = r"((?:    #: .*\n)*)^    (\w+)(?:: \w| = \").*"
     for comment, name in re.findall(pattern, inspect.getsource(kind), re.MULTILINE):
+        yield code(name), " ".join(comment.replace("#:", "").split())
+
+
+def attributes(kind: type) -> Iterator[tuple[str, str]]:
+    """Those that are set with a `#:` comment."""
+    pattern = r"((?:        #: .*\n)+)        self\.([a-z]\w*)"
+    for comment, name in re.findall(pattern, inspect.getsource(kind)):
         yield code(name), " ".join(comment.replace("#:", "").split())
 
 

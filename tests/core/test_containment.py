@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -96,6 +97,21 @@ def test_a_plugin_cannot_pass_for_ctrl_c(unruly):
 @pytest.mark.parametrize("hook", HOOKS)
 def test_every_hook_has_a_deadline(unruly, hook):
     assert_contained(unruly(hook, "hang", blocks=False))
+
+
+def test_so_has_an_import(unruly):
+    done = unruly("import", "hang").run("stat", "-j", "-e", "box_a/written/,bad/bad_n/", "true")
+    assert "failed to load: it did not return" in done.stderr
+
+
+def test_a_thread_that_a_plugin_leaves_does_not_keep_us(boxes):
+    thread = (
+        "import threading\nthreading.Thread(target=time.sleep, args=[999], daemon=False).start()"
+    )
+    boxes["busy.py"] = f"{Path(scripted.__file__).read_text()}\n{thread}"
+    boxes["sys/script.json"] = json.dumps({"n": {"rate": 1}})
+    options = "--plugin-file", boxes.root / "busy.py", "-e", "n"
+    assert boxes.run("stat", *options, "sh", "-c", "exit 7").returncode == 7
 
 
 def test_export_goes_on_while_discover_hangs(unruly, tmp_path):

@@ -128,6 +128,9 @@ def test_a_command_that_we_timed_out_has_not_failed(boxes, tmp_path):
         ("stored / written < 3", 1, 3),
         ("stored / written < 3", 1000, 0),
         ("stored / written < 2.001", 1000, 3),
+        ("written < 1e9 * duration_time", 1, 0),
+        ("written > 1 * duration_time", 1, 3),
+        ("d_ratio(stored, box_a@alarms@) < 1", 1, 0),
         ("written <= 1000 & stored == 2000", 1, 0),
     ],
 )
@@ -200,3 +203,29 @@ def test_an_interrupted_run_is_left_out_of_the_mean(boxes, tmp_path):
     again = offline("report", file, "-x,", "--assert", "written > 0")
     assert again.stdout.startswith("10000,") and again.returncode == 3
     assert json_lines(offline("diff", file, file, "-j").stdout)[0]["before"] == 10_000
+
+
+def test_an_interrupted_run_passes_no_gate_though_its_command_exits_with_0(boxes, tmp_path):
+    script, file = "trap 'exit 0' TERM; kill $PPID; while :; do sleep .05; done", tmp_path / "r"
+    done = boxes.run("stat", "--assert", "written == 0", "--record", file, "sh", "-c", script)
+    assert done.returncode == 3 and "interrupted" in done.stderr and "partial" not in done.stderr
+    assert offline("diff", file, file, "--max-increase", "written=5%").returncode == 3
+
+
+def test_a_run_that_we_ended_is_not_held_against_a_whole_one(boxes, tmp_path):
+    for name, options in ("a", ["true"]), ("b", ["--interval-count", 1, "sleep", "60"]):
+        boxes.run("stat", "-I", 50, "-e", "written", "--record", tmp_path / name, *options)
+    done = offline("diff", tmp_path / "a", tmp_path / "b", "--max-increase", "written=5%")
+    assert done.returncode == 3 and "--interval-count ended some" in done.stderr
+
+
+def test_device_is_not_ignored_on_a_recording(disks, tmp_path):
+    file = write(tmp_path / "r", HEAT, [[[40, 1]]])
+    done = disks.run("report", file, "--device", "PLAIN", "--assert", "heat < 70")
+    assert done.returncode == 2 and "cannot change what was recorded" in done.stderr
+
+
+def test_a_clock_is_compared_with_or_without_privileges(tmp_path):
+    rows = [row("clock", keys=["clock"]), row("clock", keys=["clock"]) | {"name": "clock:u"}]
+    files = [write(tmp_path / str(n), [each], [[[5]]]) for n, each in enumerate(rows)]
+    assert offline("diff", *files, "--max-increase", "clock=5%").returncode == 0

@@ -76,6 +76,14 @@ FAILING = {
         "values",
         "read in reverse order, odd gives the value of a for b",
     ),
+    "ignores the order of noisy ones": (
+        plugin(
+            *(Event(name, kind="gauge") for name in "ab"),
+            read=lambda events: [random.randrange(50), random.randrange(900, 999)][: len(events)],
+        ),
+        "values",
+        "gives the value of a for b",
+    ),
     "fails alone": (
         plugin(*TWO, read=lambda events: [0, 0] if events[1] else []),
         "hooks",

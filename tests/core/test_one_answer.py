@@ -41,6 +41,7 @@ def make_script(seed):
         "failing": source(fails=[some_read()]),
         "resetting": source(resets=some_read()),
         "merged": source(parts=chance.randrange(2, 5)),
+        "uneven": source(parts=3, fails=[some_read()], late={some_read(): 0.15}),
         "seldom": source(every=chance.choice([200, 300])),
         "both": source(parts=2, every=200),
         "coarse": (coarse := source()),
@@ -48,6 +49,8 @@ def make_script(seed):
     }
     coarse["step"] = int(coarse["rate"] * chance.uniform(0.02, 0.4))
     wrapping["wraps_at"] = int(wrapping["rate"] * chance.uniform(0.3, 0.5))
+    if chance.random() < 0.5:
+        wrapping["max_rate"] = wrapping["wraps_at"] / wrapping.pop("max_gap")
     return script
 
 
@@ -170,7 +173,9 @@ def test_export(machine):
 def test_top(machine, monkeypatch):
     pytest.importorskip("rich")
     monkeypatch.setenv("TERM", "xterm")
-    row = re.compile(r"^  (\S+) +([\d.]+)([MG]?) /s.*?(?:uncertain by (any|[\d.]+)(%?).*)?$", re.M)
+    row = re.compile(
+        r"^  (\S+) +([\d.]+)([MG]?) /s.*?(?:uncertain(?: by|: up to) (any|[\d.]+)(%?).*)?$", re.M
+    )
 
     def check(screen):
         for name, digits, prefix, doubt, is_share in row.findall(screen):

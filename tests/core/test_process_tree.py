@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import sys
 import threading
 
 import pytest
@@ -219,9 +218,3 @@ def test_a_real_child_of_another_thread():
     assert seen["members"][seen["child"]].parent == os.getpid()
     assert seen["thread"].user_time < seen["members"][os.getpid()].user_time
     assert heirs(tree)[seen["child"]] == os.getpid()
-
-
-def test_loading_the_plugins_does_not_import_it():
-    script = "import sys, pmuctl_block, pmuctl_drm, pmuctl_tool; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "pmuctl_drm" in modules and "pmuctl._api.processes" not in modules

@@ -41,8 +41,8 @@ def test_a_gauges_range_spans_the_runs_and_follows_its_scale():
 def test_runs_are_paired_by_thread():
     old, new = ([Row("n", "n", "p", place=t) for t in threads] for threads in ("ab", "bc"))
     runs = [
-        RunEnd.of(Table(old), tick(1000, 2), Ended(1)),
-        RunEnd.of(Table(new), tick(4, 7), Ended(1)),
+        RunEnd.of(Table(old), tick(1000, 2), Ended(1), 2),
+        RunEnd.of(Table(new), tick(4, 7), Ended(1), 2),
     ]
     mean = list(summarised(runs, 2))[-1].total.tick
     assert mean.raws == [3, 7]

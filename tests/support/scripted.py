@@ -8,7 +8,8 @@ Each source has `rate` in units a second. The other keys are optional:
 - `wraps_at`, `max_rate`, `max_gap`: as for an event
 - `resets`: the read from which it counts from 0
 - `fails`: the reads that give no number
-- `parts`: it is the sum of so many PMUs
+- `parts`: it is the sum of so many PMUs, of which only the first is late or fails
+- `level`: it is a gauge with this reading
 """
 
 import itertools
@@ -37,6 +38,8 @@ class Source:
         time.sleep(script.get("after", 0) + script.get("late", {}).get(str(number), 0))
         if number in script.get("fails", ()):
             return Missing("it was busy")
+        if "level" in script:
+            return script["level"]
         return raw % script["wraps_at"] if "wraps_at" in script else raw
 
 
@@ -46,14 +49,16 @@ def discover(host):
         parts = script.get("parts", 1)
         for part in range(parts):
             pmu = f"scripted_{name}{part if parts > 1 else ''}"
-            yield Pmu(pmu, merges=parts > 1, state=Source(name, script))
+            own = script | ({"late": {}, "fails": []} if part else {})
+            yield Pmu(pmu, merges=parts > 1, state=Source(name, own))
 
 
 @hookimpl
 def list_events(pmu):
     script = pmu.state.script
     fields = {key: script[key] for key in ("wraps_at", "max_rate", "max_gap") if key in script}
-    return [Event(pmu.state.name, scale=script.get("step", 1), **fields)]
+    kind = "gauge" if "level" in script else "counter"
+    return [Event(pmu.state.name, kind=kind, scale=script.get("step", 1), **fields)]
 
 
 @hookimpl

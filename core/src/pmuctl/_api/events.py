@@ -51,7 +51,7 @@ class Event:
     category: Category = "pmu"
     #: The raw value at which the counter returns to 0, such as `2**32`.
     wraps_at: int | None = None
-    #: The longest safe time between reads, in seconds. The core polls that often by itself.
+    #: The longest safe time between reads, in seconds. The core polls by itself while it waits.
     max_gap: float | None = None
     #: The raw amount that a counter must gain before it moves; 0 if it is exact. By default 0 for
     #: a kernel event, a plain count and bytes with a scale of 1, and otherwise 1.
@@ -59,7 +59,7 @@ class Event:
     #: The seconds by which a reading may lag, where the source updates it only so often.
     refresh: float | None = None
     #: The most that a counter can gain in a second, in `unit`. A faster rise is withheld, and a
-    #: fall that would need one is no wrap.
+    #: fall that would need one is no wrap. With `wraps_at`, it implies a `max_gap`.
     max_rate: float | None = None
     #: What each bit of a gauge means, from bit 0 up. The bits that are set are shown in words.
     bit_names: tuple[str, ...] = attrs.field(default=(), converter=names)

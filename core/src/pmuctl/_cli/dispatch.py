@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import os
+import threading
 from typing import Any
 
 from pmuctl._api.errors import (
@@ -44,10 +46,11 @@ _WITH_VALUE = ("--root", "--device", "--plugin-file", "--read-timeout")
 _PRINT_RESULTS = ("list", "read", "explain", "export", "plugins", "doctor")
 #: The seconds that clean-up waits for a hung call, once the results are out.
 _HUNG_PATIENCE = 10
+_THREAD_PATIENCE = 1
 
 
 def dispatch(arguments: list[str], *, owns_process: bool) -> int:
-    messages = Messages()
+    messages, name = Messages(), None
     try:
         name, rest = _split(arguments)
         if name is None:
@@ -59,6 +62,11 @@ def dispatch(arguments: list[str], *, owns_process: bool) -> int:
         except SystemExit as ended:  # after --help
             return int(ended.code or 0)
         _note_rerun(name, rest, options)
+        if name in ("report", "diff") and options.device:
+            raise UsageError(
+                "--device cannot change what was recorded",
+                "give it to stat, or name one drive's row, as in nvme0@smart_temperature@",
+            )
         messages.verbose = bool(options.verbose)
         if owns_process and name in _PRINT_RESULTS:
             keep_stdout_for_results()
@@ -66,12 +74,22 @@ def dispatch(arguments: list[str], *, owns_process: bool) -> int:
             watchdog.watching(hook_timeout(options.read_timeout)),
             messages.taking_prints(only_of_hooks=name not in BUILT_IN),
         ):
-            return _run(command, options, messages)
+            status = _run(command, options, messages)
     except PmuctlError as error:
         messages.error(error)
-        if isinstance(error, CommandError):
-            return error.status
-        return 1 if isinstance(error, (NotCountedError, OutputError)) else 2
+        status = 1 if isinstance(error, (NotCountedError, OutputError)) else 2
+        status = error.status if isinstance(error, CommandError) else status
+    if owns_process and name in BUILT_IN:
+        _exit_despite_threads(status)
+    return status
+
+
+def _exit_despite_threads(status: int) -> None:
+    """Python waits for ever for a thread that a plugin has left running."""
+    if not all(each.daemon or each is threading.main_thread() for each in threading.enumerate()):
+        timer = threading.Timer(_THREAD_PATIENCE, os._exit, [status])
+        timer.daemon = True
+        timer.start()
 
 
 def _note_rerun(name: str, arguments: list[str], options: argparse.Namespace) -> None:

@@ -94,7 +94,7 @@ class Output:
     def __enter__(self) -> Self:
         if self._path is not None and not self._is_open:
             try:
-                self._descriptor = watchdog.call(self._open, patient=True)
+                self._descriptor = watchdog.call(self._open, patience=watchdog.FOR_EVER)
             except watchdog.Overdue:  # a FIFO that nobody reads
                 self._descriptor = os.open(os.devnull, os.O_WRONLY)
             except (OSError, ValueError) as error:
@@ -148,7 +148,7 @@ class Output:
     def _put(self, text: str | bytes) -> None:
         data = text if isinstance(text, bytes) else text.encode(ENCODING, "backslashreplace")
         try:
-            watchdog.call(_write_all, self._descriptor, data, patient=True)
+            watchdog.call(_write_all, self._descriptor, data, patience=watchdog.FOR_EVER)
         except watchdog.Overdue:  # we are told to end, and nobody reads
             _discard(self._descriptor)
         except BrokenPipeError:

@@ -9,8 +9,8 @@ from pmuctl._cli.messages import Messages
 from pmuctl._cli.output import Output
 from pmuctl._formats.notes import Trouble, no_number, troubles_in
 from pmuctl._formats.style import Format, Style
-from pmuctl._measure.rows import NO_CGROUP
-from pmuctl._results.figure import Note
+from pmuctl._measure.rows import ALL_CPUS, NO_CGROUP
+from pmuctl._results.figure import Figure, Note, State
 from pmuctl._results.stream import Consumer, Summary
 from pmuctl._results.table import Table
 from pmuctl._results.view import View
@@ -34,6 +34,10 @@ def make_format(table: Table, style: Style) -> Format:
     return HumanFormat(table, style)
 
 
+def _is_in_doubt(figure: Figure) -> bool:
+    return bool(figure.uncertainty) or figure.state is State.PARTIAL
+
+
 class Printer(Consumer):
     """`output` must be open by the first start. Without one it prints nothing, not even notes."""
 
@@ -45,6 +49,9 @@ class Printer(Consumer):
         self._shows_intervals = style.intervals and output is not None and not totals_only
         self._format: Format | None = None
         self._among_rows = False
+        #: Whether the format can mark each number that is in doubt.
+        self._has_marks = style.form == "json" or (style.form == "human" and not style.metric_only)
+        self._has_warned = self._has_marks
 
     def start(self, table: Table) -> None:
         style, messages, output = self._style, self._messages, self._output
@@ -67,14 +74,18 @@ class Printer(Consumer):
                     yield row.name, no_number(row.failure)
             elif row.narrowed and (in_full or not row.names_narrowing):
                 yield row.name, Note("narrowed", "narrowed", row.narrowed)
-            if row.caveat and NO_CGROUP in row.caveat and not row.failure:
-                yield row.name, Note("caveat", f"{NO_CGROUP}: only kernel events heed -G")
+            for caveat in (row.caveat or "").split("; ") if not row.failure else ():
+                if caveat == NO_CGROUP or (caveat == ALL_CPUS and not self._has_marks):
+                    yield row.name, Note("caveat", caveat)
 
     def tick(self, view: View) -> None:
         if self._shows_intervals and self._format is not None:
             self._write(self._format.interval(view))
             if (view.table.metrics or not view.is_plain) and (unusual := view.unusual_figures()):
                 self._messages.explain(troubles_in(unusual, idle=False))
+                if not self._has_warned and any(map(_is_in_doubt, unusual)):
+                    self._has_warned = True
+                    self._messages.note("each such note is given once; -j marks every interval")
 
     def summary(self, summary: Summary) -> None:
         style, messages = self._style, self._messages

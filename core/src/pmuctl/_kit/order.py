@@ -63,7 +63,8 @@ def _is_others(value: int | None, own: list[Any], others: list[Any]) -> bool:
     if value is None or None in own or None in others:
         return False
     are_apart = max(own) < min(others) or max(others) < min(own)
-    return bool(are_apart and min(others) <= value <= max(others))
+    to_own, to_others = (min(abs(value - each) for each in seen) for seen in (own, others))
+    return bool(are_apart and to_others < to_own)
 
 
 def _read(catalog: Catalog, events: Sequence[ResolvedEvent]) -> list[int | None]:

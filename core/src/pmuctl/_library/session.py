@@ -56,6 +56,7 @@ class Session:
         self.close()
 
     def close(self) -> None:
+        """Releases what it opened. Results keep their values."""
         cleanup, self._cleanup = self._cleanup, None
         if cleanup is not None:
             cleanup.close()

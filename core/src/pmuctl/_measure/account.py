@@ -9,7 +9,7 @@ from typing import Any
 
 from pmuctl._api.events import Event
 from pmuctl._api.readings import Missing
-from pmuctl._measure.batch import Batch, Opening, Snapshot
+from pmuctl._measure.batch import Batch, Opening, Snapshot, safe_gap
 from pmuctl._measure.tick import (
     CAUGHT_UP,
     IDLE,
@@ -48,8 +48,8 @@ class Account:
             self._gauges or any(event.wraps_at or event.max_rate for event in events)
         )
         self._opening: Opening | None = None
-        #: Each event's last good reading, its enabled and running times, and when it was taken.
-        self._last: list[tuple[int, int, int, int] | None] = [None] * len(events)
+        #: Each event's last good reading, its enabled and running times, `read_at` and `read_ns`.
+        self._last: list[tuple[int, int, int, int, int] | None] = [None] * len(events)
         #: What each counter has lost to wrapping.
         self._wrapped: dict[int, int] = {}
         #: On the fast path: the last snapshot, which is newer than `_last`, and its groups' rows.
@@ -60,6 +60,8 @@ class Account:
         #: The middle of the latest read that gave a snapshot, and how long that read took.
         self.read_at = self.read_ns = 0
         self._opening_read_ns = 0
+        #: That of this interval's stretches before the latest, between which counting was off.
+        self._earlier_slack = 0
         #: How long the latest read was waited for, whatever came of it.
         self.waited_ns = 0
         #: This interval's window: what the fast path has added for all, and the rest by event.
@@ -175,7 +177,7 @@ class Account:
         if self._fast:
             assert self._opening is not None
             readings = (
-                (value, enabled, running, self.read_at)
+                (value, enabled, running, self.read_at, self.read_ns)
                 for values, enabled, running in self._fast
                 for value in values
             )
@@ -189,7 +191,8 @@ class Account:
             if isinstance(value, Missing):
                 self.failing[at] = value
                 return
-        last, self._last[at] = self._last[at], (value, enabled, running, self.read_at)
+        last = self._last[at]
+        self._last[at] = value, enabled, running, self.read_at, self.read_ns
         if sums is None or at in self._gauges:
             return
         row, behind = self.rows[at], self._behind.pop(at, None)
@@ -209,7 +212,7 @@ class Account:
             if change < 0 <= unwrapped and self._could_gain(event, unwrapped, window):
                 change = unwrapped
                 self._wrapped[at] = self._wrapped.get(at, 0) + event.wraps_at
-            if event.max_gap and enabled > event.max_gap * 1e9:
+            if (gap := safe_gap(event)) and enabled > gap * 1e9:
                 sums.lost[row] = UNSAFE_GAP
         if change < 0 or enabled < 0 or running < 0:
             sums.lost[row] = RESET
@@ -253,9 +256,13 @@ class Account:
     def settle(self, sums: Sums, *, for_good: bool = False) -> None:
         """Adds the gauges, and the reasons for what has no reading.
 
-        With `for_good`, counting stops here, so no later reading makes up for those.
+        With `for_good`, counting stops here, so no later reading makes up for those. The gauges
+        then wait for the interval's end, as counting may start again.
         """
-        if self._was_read and self._gauges:
+        if for_good:
+            self._earlier_slack += (self._opening_read_ns + self.read_ns) // 2
+            self._opening_read_ns = self.read_ns = 0
+        elif self._was_read and self._gauges:
             span, self._gauges_at = max(self.read_at - self._gauges_at, 1), self.read_at
             for group, rows in zip(self._fast, self._fast_rows, strict=False):
                 sums.add(rows, group[0], span)
@@ -266,7 +273,7 @@ class Account:
             self._leave_fast_path()
             sums.shifted.update(dict.fromkeys(self.rows, LATE))
             self._behind.update(dict.fromkeys(range(len(self.rows)), LATE))
-        self._was_read = self._is_late = False
+        self._was_read, self._is_late = self._was_read and for_good, False
         if self.failing:
             self._behind.update(self.failing)
             for at, why in self.failing.items():
@@ -276,10 +283,13 @@ class Account:
 
     def end_window(self) -> None:
         """Sets `ended_window`. The next interval begins."""
-        self.ended_window = self.window_ns, (self._opening_read_ns + self.read_ns) // 2
-        self.window_ns = 0
-        if not self.failing or self.read_ns > self._opening_read_ns:
-            self._opening_read_ns = self.read_ns
+        closing_ns = self.read_ns
+        for at in self.failing:  # its window ends with an earlier read, which may have been slower
+            if last := self._last[at]:
+                closing_ns = max(closing_ns, last[4])
+        slack = self._earlier_slack + (self._opening_read_ns + closing_ns) // 2
+        self.ended_window = self.window_ns, slack
+        self.window_ns, self._earlier_slack, self._opening_read_ns = 0, 0, closing_ns
 
     def present(self) -> list[int | Missing | None]:
         """Each event's latest reading, as if it had never wrapped while it was watched."""

@@ -30,7 +30,8 @@ class Accounts:
         self.counting = False
         #: The start of the run, and of the stretch that is being counted.
         self.start_ns = self.since_ns = 0
-        self._counted_ns = 0
+        self._counted_ns = self._restarts = 0
+        self._has_counted = False
 
     def _group_accounts(self) -> None:
         accounts = self._accounts
@@ -61,7 +62,8 @@ class Accounts:
             account.restart(now)
         for snapshot in snapshots:
             self._accounts[snapshot[0]].add_baseline(snapshot)
-        self.counting, self.since_ns = True, now
+        self._restarts += self._has_counted
+        self.counting, self._has_counted, self.since_ns = True, True, now
 
     def add(self, sweep: Sweep) -> None:
         _, snapshots, late = sweep
@@ -90,6 +92,10 @@ class Accounts:
     def end_interval(self, now_ns: int) -> Tick:
         if self.counting:
             self._settle(now_ns)
+        elif self._counted_ns:
+            for account in self._accounts.values():
+                account.settle(self._sums)
+        restarts, self._restarts = self._restarts, 0
         layout, duration, self._counted_ns = self._layout, self._counted_ns, 0
         sums, self._sums = self._sums, Sums(len(layout.rows))
         if not duration:
@@ -97,7 +103,7 @@ class Accounts:
         if layout.failures:
             sums.rule_out(layout.failures)
         windows, slack = self._windows(duration)
-        return sums.close(now_ns - self.start_ns, duration, windows, slack)
+        return sums.close(now_ns - self.start_ns, duration, windows, slack, restarts)
 
     def _windows(self, duration: int) -> tuple[list[int], dict[int, int]]:
         """Each row's window, and the slack of those that are not exact."""
@@ -157,14 +163,18 @@ class Accounts:
 
 
 def _joined(parts: Iterable[tuple[int, int]], duration: int) -> tuple[int, int]:
-    """The window and the slack of a sum of counters, from those of each."""
-    shortest = longest = slack = 0
+    """The window and the slack of a sum of counters, from those of each.
+
+    It is their mean, so that a sum's windows add up over time, also when one counter falls behind.
+    """
+    count = total = shortest = longest = slack = 0
     for window, off in parts:
-        if window:
-            shortest = window if window < shortest or not shortest else shortest
-            longest = window if window > longest else longest
-            slack = off if off > slack else slack
-    if not longest:
+        shortest = window if window < shortest or not count else shortest
+        longest = window if window > longest else longest
+        slack = off if off > slack else slack
+        count, total = count + 1, total + window
+    if not total:
         return duration, 0
-    window, slack = (shortest + longest) // 2, slack + (longest - shortest) // 2
+    window = total // count or 1
+    slack += longest - window if longest + shortest > 2 * window else window - shortest
     return window, slack if slack > JITTER_NS and slack * _EXACT > window else 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -20,6 +21,14 @@ from pmuctl._resolve.catalog import Catalog
 from pmuctl._resolve.events import counted
 
 _GONE = (errno.ENODEV, errno.ENXIO, errno.ENOENT)
+_SHORTEST_POLL_NS = 1_000_000
+
+
+def safe_gap(event: ResolvedEvent) -> float | None:
+    """The longest safe time between reads, in seconds."""
+    if event.wraps_at and event.max_rate:
+        return min(event.wraps_at * abs(event.scale) / event.max_rate, event.max_gap or math.inf)
+    return event.max_gap
 
 
 class Opening:
@@ -65,9 +74,11 @@ class Batch:
         self.starts_at_exec = target.start_on_exec and pmu.scope is Scope.EACH
         self.has_counters = any(event.kind == "counter" for event in events)
         self.every_ns = int((events[0].every or 0) * 1e9)
-        gaps = [event.max_gap for event in events if event.max_gap]
+        gaps = list(filter(None, map(safe_gap, events)))
         # Half the safe gap leaves room for a late wake-up.
-        self.poll_ns = int(min(gaps) * 1e9 / 2) if gaps else 0
+        self.poll_ns = max(int(min(gaps) * 1e9 / 2), _SHORTEST_POLL_NS) if gaps else 0
+        #: When its latest read began.
+        self.read_at = 0
         #: How many reads were asked for. Each snapshot in `inbox` has that of when it began.
         self.asked = 0
         self.inbox: deque[tuple[int, Snapshot]] = deque()
@@ -144,7 +155,8 @@ class Batch:
                 self.open()
             elif self.lost:
                 self._reopen()
-        opening, started = self.opening, self._clock()
+        opening = self.opening
+        self.read_at = started = self._clock()
         if self._read is None:
             return self, started, started, opening, self.failure or ()
         try:

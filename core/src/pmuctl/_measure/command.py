@@ -142,6 +142,7 @@ class Command:
         return self.status
 
     def send_signal(self, number: int) -> None:
+        """Does nothing once it has been reaped."""
         if self.status is None and not self._detached:
             with contextlib.suppress(
                 PermissionError, ProcessLookupError

@@ -9,7 +9,7 @@ from pmuctl._api.readings import Missing
 from pmuctl._api.target import Target
 from pmuctl._measure.accounts import Accounts
 from pmuctl._measure.batch import Batch
-from pmuctl._measure.reader import Reader, Schedule
+from pmuctl._measure.reader import Reader, Schedule, Sweep
 from pmuctl._measure.rows import Aggregation, Layout, lay_out
 from pmuctl._measure.tick import Raw, Tick
 from pmuctl._measure.totals import Totals
@@ -70,14 +70,17 @@ class Meter:
         self._accounts.start_ns = self.clock()
         self._accounts.resume((self.start_ns, [], ()))
 
-    def enable(self) -> None:
+    def enable(self, cancelled: Callable[[], object] | None = None) -> None:
+        """Give `cancelled` if the target is running on meanwhile."""
         if not self._accounts.counting:
-            self._accounts.resume(baseline := self.reader.baseline())
+            reader = self.reader
+            baseline = reader.prompt_baseline(cancelled) if cancelled else reader.baseline()
+            self._accounts.resume(baseline)
             self._note_read([snapshot[0] for snapshot in baseline[1]], baseline[0])
 
     def disable(self) -> None:
         if self._accounts.counting:
-            self._accounts.pause(self._read(self.reader.everything, None, None))
+            self._accounts.pause(self._read(self.reader.everything, None, None)[0])
 
     @property
     def start_ns(self) -> int:
@@ -95,17 +98,25 @@ class Meter:
         due = [b for b in self.reader.polled.batches if self._read_ns[b] + b.poll_ns <= now]
         self._read(Schedule(due), wait, cancelled)
 
-    def tick(
-        self, interval: float, wait: float, cancelled: Callable[[], object] | None = None
-    ) -> Tick:
+    def tick(self, interval: float, wait: float) -> Tick:
         """Ends an interval, honouring `every=`. Slow sources get at most `wait` seconds."""
+        return self._end_interval(self._read(self._due(interval), wait, None)[0])
+
+    def tick_unless(
+        self, cancelled: Callable[[], object], interval: float, wait: float
+    ) -> Tick | None:
+        """As `tick`. If the wait for a slow source is cancelled, the interval goes on."""
+        now, _, late = self._read(self._due(interval), wait, cancelled)
+        return None if late and cancelled() else self._end_interval(now)
+
+    def _due(self, interval: float) -> Schedule:
         due = self.reader.everything
         if self._any_seldom:
             soon, read_ns = self.clock() + interval * 5e8, self._read_ns
             due = Schedule(
                 [b for b in due.batches if not read_ns.get(b) or read_ns[b] + b.every_ns <= soon]
             )
-        return self._end_interval(due, wait, cancelled)
+        return due
 
     def last_tick(self, overran: Missing | None = None) -> Tick:
         """Ends an interval by reading everything, and waiting as long as a device may take.
@@ -114,24 +125,23 @@ class Meter:
         """
         if overran is not None:
             self._accounts.mark_overrun(overran)
-        return self._end_interval(self.reader.everything, None, None)
+        return self._end_interval(self._read(self.reader.everything, None, None)[0])
 
-    def _end_interval(
-        self, due: Schedule, wait: float | None, cancelled: Callable[[], object] | None
-    ) -> Tick:
-        now = self._read(due, wait, cancelled) if self._accounts.counting else self.clock()
+    def _end_interval(self, now: int) -> Tick:
         tick = self._accounts.end_interval(now)
         self._totals.add(tick)
         return tick
 
     def _read(
         self, due: Schedule, wait: float | None, cancelled: Callable[[], object] | None
-    ) -> int:
+    ) -> Sweep:
+        if not self._accounts.counting:
+            return self.clock(), [], ()
         sweep = self.reader.read(due, wait, cancelled)
         self._accounts.add(sweep)
         if self._read_ns:
             self._note_read(due.batches, sweep[0])
-        return sweep[0]
+        return sweep
 
     def _note_read(self, batches: Sequence[Batch], now: int) -> None:
         self._read_ns.update({batch: now for batch in batches if batch in self._read_ns})

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from time import monotonic
 
 from pmuctl._api.events import ResolvedEvent
@@ -43,6 +45,7 @@ class Reader:
         self._clock = catalog.host.clock
         self._workers = catalog._registry.workers
         self._open: list[Batch] = []
+        self._has_polled_meanwhile = False
         self.everything = self.polled = self._counters = Schedule(())
 
     def update(
@@ -76,9 +79,16 @@ class Reader:
         """Reads the counters. Slow ones come first, so that the others don't count the wait."""
         due = self._counters
         snapshots = self._slow_baseline(due) if due.slow else []
+        for batch in self.polled.quick:
+            batch.inbox.clear()
         snapshots += [batch.read() for batch in reversed(due.quick)]
         now = self._clock()
         return now, _stamped(snapshots, now) if due.at_exec else snapshots, ()
+
+    def prompt_baseline(self, cancelled: Callable[[], object]) -> Sweep:
+        """For a target that is not waiting for us: slow counters come last."""
+        now, snapshots, _ = self.read(self._counters, None, cancelled)
+        return now, list({snapshot[0]: snapshot for snapshot in snapshots}.values()), ()
 
     def _slow_baseline(self, due: Schedule) -> list[Snapshot]:
         latest: dict[Batch, Snapshot] = {}
@@ -105,6 +115,8 @@ class Reader:
         """Slow batches get `wait` seconds. With None, no later sweep will pick a late value up."""
         now = self._clock()
         snapshots = [batch.read() for batch in due.quick]
+        if self._has_polled_meanwhile:
+            snapshots[:0] = [each for batch in due.quick for _, each in _drain(batch.inbox)]
         if wait is None and due.at_exec:
             snapshots = _stamped(snapshots, now)
         if not due.slow:
@@ -125,17 +137,31 @@ class Reader:
             self._workers.run(due.jobs, timeout, cancelled=cancelled)
         else:  # only a poll that is under way is worth waiting behind
             behind = due.polled_queues
-            self._workers.run(due.jobs, timeout, wait=wait, behind=behind, cancelled=cancelled)
+            look = partial(self._poll_meanwhile, cancelled) if self.polled.batches else cancelled
+            self._workers.run(due.jobs, timeout, wait=wait, behind=behind, cancelled=look)
         snapshots: list[Snapshot] = []
         late: list[Snapshot] = []
         for batch in due.slow:
             inbox, answered = batch.inbox, 0
-            while inbox:
+            while inbox and answered != batch.asked:  # what follows is the next interval's
                 answered, snapshot = inbox.popleft()
                 snapshots.append(snapshot)
             if answered != batch.asked:
                 late.append((batch, started, self._clock(), None, self._why_late(batch)))
         return snapshots, late
+
+    def _poll_meanwhile(self, cancelled: Callable[[], object] | None) -> object:
+        """One slow device must not make another's counter wrap unseen."""
+        now = self._clock()
+        for batch in self.polled.batches:
+            if batch.read_at + batch.poll_ns <= now and not batch.queue.busy:
+                self._has_polled_meanwhile = True
+                if batch.may_block:
+                    job = batch.queue, batch.read_into_inbox
+                    self._workers.run([job], self._catalog.read_timeout, wait=0)
+                else:
+                    batch.read_into_inbox()
+        return cancelled is not None and cancelled()
 
     def _why_late(self, batch: Batch) -> Missing:
         if monotonic() - batch.queue.since >= self._catalog.read_timeout:
@@ -153,6 +179,11 @@ class Reader:
                 batch.close()
         slow = [(batch.queue, batch.close) for batch in batches if batch.may_block]
         self._workers.finish(slow, self._catalog.read_timeout)
+
+
+def _drain(inbox: deque[tuple[int, Snapshot]]) -> Iterator[tuple[int, Snapshot]]:
+    while inbox:
+        yield inbox.popleft()
 
 
 def _stamped(snapshots: list[Snapshot], now: int) -> list[Snapshot]:

@@ -25,6 +25,7 @@ _Place = tuple[tuple[int, ...], str]
 _EVERYWHERE: _Place = ((), "")
 
 NO_CGROUP = "not limited to the cgroup"
+ALL_CPUS = "of all measured CPUs together"
 _THREAD_GAUGE = Missing("a gauge cannot be summed over threads", "use --per-thread")
 _TARGET_ENDED = Missing("the target ended before counting began")
 
@@ -214,7 +215,9 @@ def lay_out(
         cell = cells[lead, place]
         cell.failure = not_opened.get(lead) or cell.failure
         lead_rows.setdefault(lead, []).append(len(rows))
-        rows.append(_row(events[lead], cell, place[1], merged[lead]))
+        rows.append(row := _row(events[lead], cell, place[1], merged[lead]))
+        if place[1] and target.cpus[1:] and row.counts_tasks and not row.per_cpu:
+            rows[-1] = row.with_caveat(ALL_CPUS)
     batch_rows = {batch: [numbers[key] for key in keys] for batch, keys in batch_keys.items()}
     return Layout(rows, batch_rows, [lead_rows[lead] for lead in leads])
 

@@ -52,6 +52,8 @@ class Tick(NamedTuple):
     lost: Mapping[int, Missing] = _NONE
     #: Over several ticks: each gauge's least, mean and greatest raw reading.
     ranges: Mapping[int, tuple[float, float, float]] = _NONE
+    #: How often counting was switched on again. Each stretch has errors of its own at both ends.
+    restarts: int = 0
 
     @property
     def is_ordinary(self) -> bool:
@@ -66,8 +68,10 @@ class Tick(NamedTuple):
     def rearranged(self, sources: Sequence[int | None]) -> Tick:
         """The same under other rows. `sources` has each new row's old number, if it had one."""
         columns = (pick(column, sources, 0) for column in self[3:6])
-        by_row = (renumber(reasons, sources) for reasons in self[6:])
-        return Tick._make((*self[:2], pick(self.raws, sources, None), *columns, *by_row))
+        by_row = (renumber(reasons, sources) for reasons in self[6:10])
+        return Tick._make(
+            (*self[:2], pick(self.raws, sources, None), *columns, *by_row, self.restarts)
+        )
 
 
 def pick(column: Sequence[Any], sources: Sequence[int | None], absent: object) -> list[Any]:
@@ -135,7 +139,12 @@ class Sums:
             self.raws[row] = self.enabled[row] = self.running[row] = 0
 
     def close(
-        self, time_ns: int, duration_ns: int, windows: list[int], slack: Mapping[int, int]
+        self,
+        time_ns: int,
+        duration_ns: int,
+        windows: list[int],
+        slack: Mapping[int, int],
+        restarts: int,
     ) -> Tick:
         raws: list[Any] = self.raws
         partial = self.shifted
@@ -156,4 +165,6 @@ class Sums:
             slack,
             partial,
             self.lost,
+            _NONE,
+            restarts,
         )

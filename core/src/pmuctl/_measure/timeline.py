@@ -44,11 +44,11 @@ class Timeline:
     def has_ended(self) -> bool:
         return self._ending.has_come()
 
-    def _cannot_wait(self) -> object:
+    def cannot_wait(self) -> bool:
         """Whether the run may have ended. Its elapsed time must not include a device's answer."""
         if self._alarms and self._alarms[0][0] <= monotonic_ns():
             return True
-        return wait_readable(self._urgent, 0) if self._urgent else False
+        return bool(self._urgent and wait_readable(self._urgent, 0)) or self._ending.has_come()
 
     def ticks(self, count: int | None = None) -> Iterator[Tick]:
         """Each whole interval's tick, or `count` of them. If it ends sooner, a last one is due."""
@@ -56,11 +56,7 @@ class Timeline:
         step = max(int(interval * 1e9), 1) if interval else 0
         # Ticks keep to a grid, so that the time they take never adds up to a drift.
         beat = meter.start_ns + step if step else None
-        taken = 0
-
-        def cancelled() -> object:
-            return self._cannot_wait() or ending.has_come()
-
+        taken, cancelled = 0, self.cannot_wait
         if ending._has_come(()):
             return
         while not (self._stopped or taken == count or ending._is_known):
@@ -81,10 +77,11 @@ class Timeline:
             now = monotonic_ns()
             if beat is not None and interval and beat <= now:
                 beat += ((now - beat) // step + 1) * step
-                taken += 1
                 # The last tick reads everything, whatever `every=` says, to complete the totals.
-                ahead = _FOR_EVER if taken == count else interval
-                yield meter.tick(ahead, (beat - now) / 1e9, cancelled)
+                ahead = _FOR_EVER if taken + 1 == count else interval
+                if tick := meter.tick_unless(cancelled, ahead, (beat - now) / 1e9):
+                    taken += 1
+                    yield tick
             elif poll is not None and poll <= now:
                 meter.poll(_FOR_EVER if beat is None else (beat - now) / 1e9, cancelled)
             if alarm is not None and alarm <= now:

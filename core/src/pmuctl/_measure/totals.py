@@ -26,9 +26,12 @@ class Totals:
         self._running = [0] * len(rows)
         self._windows = [0] * len(rows)
         self._time_ns = self._duration_ns = 0
-        #: The ticks at either end. The slack of the reads between them cancels out.
+        #: The ticks at either end. The slack of the reads between them cancels out, unless
+        #: counting was off in between.
         self._first: Tick | None = None
         self._last: Tick | None = None
+        self._all_slack: dict[int, int] = {}
+        self._restarts = 0
         #: Each gauge's last reading, and its least, sum, greatest and number of readings.
         self._levels: dict[int, Raw] = {}
         self._ranges: dict[int, list[float]] = {}
@@ -45,6 +48,9 @@ class Totals:
         if not self._rows:
             return
         self._first, self._last = self._first or tick, tick
+        self._restarts += tick.restarts
+        if tick.slack:
+            self._all_slack = _added([self._all_slack, tick.slack])
         if not self._gaps and tick.is_ordinary:
             self._pending.append(tick)
             if len(self._pending) == _MOST_PENDING:
@@ -119,10 +125,12 @@ class Totals:
             for row, (least, total, greatest, readings) in self._ranges.items()
         }
         ends = [self._first] if self._first is self._last else [self._first, self._last]
-        slack = _added([tick.slack for tick in ends if tick])
+        slack = self._all_slack if self._restarts else _added([tick.slack for tick in ends if tick])
         times = self._time_ns, self._duration_ns
         columns = self._enabled, self._running, list(self._windows)
-        return Tick(*times, raws, *columns, slack, partial, dict(self._lost), ranges)
+        return Tick(
+            *times, raws, *columns, slack, partial, dict(self._lost), ranges, self._restarts
+        )
 
 
 def _column_sums(lines: list[Sequence[int]]) -> list[int]:
@@ -177,4 +185,5 @@ def mean_of_runs(rows: Sequence[Row], runs: Sequence[Tick]) -> Tick:
     time_ns, duration_ns = means([run[:2] for run in runs])
     enabled, running = means([run.enabled for run in runs]), means([run.running for run in runs])
     slack = {row: total // len(runs) for row, total in _added([r.slack for r in runs]).items()}
-    return Tick(time_ns, duration_ns, raws, enabled, running, windows, slack, partial, {}, ranges)
+    columns, restarts = (enabled, running, windows), max(run.restarts for run in runs)
+    return Tick(time_ns, duration_ns, raws, *columns, slack, partial, {}, ranges, restarts)

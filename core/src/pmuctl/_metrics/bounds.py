@@ -13,13 +13,13 @@ ANYTHING: Bounds = -inf, inf
 _EITHER: Bounds = 0.0, 1.0
 
 
-def of_change(row: Row, raw: float, window_ns: int) -> Bounds:
+def of_change(row: Row, raw: float, window_ns: int, restarts: int) -> Bounds:
     """Raw: what a counter that moved by `raw` may have gained in that time."""
-    step = row.step * max(row.counters, 1)
+    step = row.step * max(row.counters, 1) * (restarts + 1)
     low, high = max(raw - step, 0), raw + step
     if row.refresh and window_ns:
         # Either reading may be that old, so the change may be of a longer or a shorter time.
-        lag = row.refresh * 1e9 / window_ns
+        lag = row.refresh * (restarts + 1) * 1e9 / window_ns
         low, high = low / (1 + lag), high / (1 - lag) if lag < 1 else inf
     return low, high
 
@@ -83,6 +83,8 @@ def apply(name: str, operands: Sequence[Bounds], value: float) -> Bounds:
         return -left[1], -left[0]
     if name == "*":
         return multiply(left, right)
+    if name == "d_ratio" and right == (0, 0):
+        return value, value
     if name in ("/", "d_ratio"):
         return hull(value, *divide(left, right))
     if name in ("min", "max"):

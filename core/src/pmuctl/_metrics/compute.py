@@ -105,7 +105,7 @@ class BoundMetric:
                 found.append(None)
                 continue
             window, slack = tick.windows[row], tick.slack.get(row, 0)
-            change = bounds.of_change(self._rows[row], raw, window)
+            change = bounds.of_change(self._rows[row], raw, window, tick.restarts)
             if window != tick.windows[first] and (
                 slack or first in tick.slack or abs(window - tick.windows[first]) > JITTER_NS
             ):

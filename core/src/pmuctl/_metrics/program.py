@@ -106,6 +106,8 @@ class Program:
         self._compiled: dict[tuple[str, str], tuple[int, list[int]]] = {}
         self._path: list[Formula] = []
         self._duration = self._slot(None)
+        #: The slots that rest on the time alone.
+        self._timed = {self._duration}
         try:
             self.result = self._metric(formula)
         except RecursionError:
@@ -178,8 +180,14 @@ class Program:
     def _add_step(self, name: str, operands: tuple[int, ...]) -> int:
         slot, varies = self._slot(None), [self._slots[each] is None for each in operands]
         divides = name in ("/", "d_ratio") and varies[1]
-        if divides or (name == "*" and all(varies)) or self._ratios.intersection(operands):
+        is_timed = [each in self._timed for each in operands]
+        # `n < 5 * duration_time` is a rate too.
+        sets_against_time = any(is_timed) and sum(varies) > sum(is_timed)
+        is_product = name == "*" and all(varies)
+        if divides or is_product or sets_against_time or self._ratios.intersection(operands):
             self._ratios.add(slot)
+        elif any(is_timed) and name not in _JUDGING:
+            self._timed.add(slot)
         self._steps.append((slot, name, operands))
         return slot
 

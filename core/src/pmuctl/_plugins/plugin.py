@@ -25,6 +25,8 @@ _Item = TypeVar("_Item")
 
 REQUIRED_HOOKS = ("discover", "list_events", "read")
 _LEAST_HOOK_TIMEOUT = 5.0
+#: An import gets so many times as long: a large library takes seconds from a cold disk.
+_IMPORT_PATIENCE = 4
 
 
 def hook_timeout(read_timeout: float) -> float:
@@ -81,7 +83,7 @@ class Plugin:
         """Imports the plugin and binds its hooks, or sets `error`."""
         started = time.perf_counter()
         try:
-            loaded = watchdog.call(self.entry.load, patient=True)
+            loaded = watchdog.call(self.entry.load, patience=_IMPORT_PATIENCE)
             self.implementation = loaded() if isinstance(loaded, type) else loaded
             self._bind_hooks(self.implementation)
             claim = getattr(self.implementation, "TYPE_RANGE", None)

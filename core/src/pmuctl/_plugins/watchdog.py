@@ -6,6 +6,7 @@ It needs a signal handler, so only commands start it; the library leaves signals
 from __future__ import annotations
 
 import contextlib
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -18,6 +19,9 @@ _Result = TypeVar("_Result")
 #: The seconds between looks. Counting looks, not time, means that Ctrl-Z uses none up.
 _PERIOD = 0.5
 _PATIENT_LOOKS = 2
+#: The seconds for which a call may ignore being overdue.
+_LAST_RESORT = 30
+FOR_EVER = float("inf")
 _SIGNAL = signal.SIGRTMAX
 
 
@@ -30,8 +34,8 @@ class Overdue(BaseException):
 
 class _State:
     thread: int | None = None
-    #: A new object for each call in progress: True in it means patient.
-    call: list[bool] | None = None
+    #: A new object for each call in progress: it holds the call's patience.
+    call: list[float] | None = None
     overdue: tuple[object, float] | None = None
     #: While the ending signals are caught: tells whether one has come.
     is_stopping: Callable[[], object] | None = None
@@ -40,15 +44,15 @@ class _State:
 _state = _State()
 
 
-def call(function: Callable[..., _Result], *arguments: object, patient: bool = False) -> _Result:
-    """Calls it here. On the watched thread, it raises `Overdue` if it takes too long.
+def call(function: Callable[..., _Result], *arguments: object, patience: float = 1) -> _Result:
+    """Calls it here. On the watched thread, it raises `Overdue` after `patience` hook timeouts.
 
-    A `patient` call, such as a write, may take any time until a signal tells us to end.
+    With more patience than 1, it does so also soon after a signal that tells us to end.
     """
     state = _state
     if get_ident() != state.thread:
         return function(*arguments)
-    outer, state.call = state.call, [patient]
+    outer, state.call = state.call, [patience]
     try:
         return function(*arguments)
     finally:
@@ -68,7 +72,7 @@ def is_watching() -> bool:
 def is_in_hook() -> bool:
     """Whether this thread is in a hook: the watched one in `call`, or else any of our workers."""
     if is_watching():
-        return _state.call == [False]
+        return _state.call is not None and _state.call[0] != FOR_EVER
     return threading.current_thread().name == "pmuctl"
 
 
@@ -110,13 +114,19 @@ def _watch(thread: int, hook_timeout: float, done: threading.Event) -> None:
         seen, looks = current, looks + 1 if current is seen else 1
         if current is None:
             continue
-        if current[0]:
-            overdue = looks >= _PATIENT_LOOKS and is_stopping is not None and is_stopping()
-        else:
-            overdue = (looks - 1) * _PERIOD >= hook_timeout
-        if overdue:
-            _state.overdue = current, hook_timeout
+        allowed, waited = hook_timeout * current[0], (looks - 1) * _PERIOD
+        if waited > allowed + _LAST_RESORT:
+            _give_up()
+        told_to_end = current[0] > 1 and looks >= _PATIENT_LOOKS and is_stopping and is_stopping()
+        if told_to_end or waited >= allowed:
+            _state.overdue = current, min(allowed, waited)
             signal.pthread_kill(thread, _SIGNAL)
+
+
+def _give_up() -> None:
+    with contextlib.suppress(OSError):
+        os.write(2, b"pmuctl: a plugin hangs, and cannot be interrupted\n")
+    os._exit(1)
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:

@@ -195,7 +195,8 @@ class Recording:
             set(map(type, numbers)) == {int} and max(-min(numbers), max(numbers)) < schema.LARGEST
         ):
             raise ValueError("a value is not a whole number")
-        if not all(map(_is_time, times)):
+        restarts = record.get("restarts", 0)
+        if not all(map(_is_time, (*times, restarts))):
             raise ValueError("its times are not valid")
         for row, why in self._by_row(record, "missing", rows).items():
             if raws[row] is not None:
@@ -206,7 +207,7 @@ class Recording:
         if not all(0 <= row < rows and _is_time(time) for row, time in slack.items()):
             raise ValueError("its times are not valid")
         partial, lost = (self._by_row(record, key, rows) for key in ("partial", "lost"))
-        return Tick(*times, raws, enabled, running, windows, slack, partial, lost)
+        return Tick(*times, raws, enabled, running, windows, slack, partial, lost, {}, restarts)
 
     def _by_row(self, record: dict[str, Any], key: str, rows: int) -> dict[int, Missing]:
         reasons = {int(row): self._reasons[number] for row, number in record.get(key, {}).items()}

@@ -39,8 +39,9 @@ class Additions(NamedTuple):
 
 
 class _Run:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, planned: int) -> None:
         self.table = table
+        self._planned = planned
         self.cut: Missing | None = None
         self._totals: Totals | None = None
         self._windows: windows.Windows | None = None
@@ -59,7 +60,7 @@ class _Run:
             total = self._totals.total()
             total = windows.rounded(total) if self._windows else total
             cut = self.cut if ended else _CUT_OFF
-            yield RunEnd.of(self.table, total, ended or Ended(total.time_ns), cut)
+            yield RunEnd.of(self.table, total, ended or Ended(total.time_ns), self._planned, cut)
 
 
 class Replay:
@@ -83,7 +84,7 @@ class Replay:
                 yield from run.end(None) if run else ()
                 if record is not self.setup:
                     self.setup, table = record, _table(record, self._additions)
-                run, runs = _Run(table), runs + 1
+                run, runs = _Run(table, recording.header.repeat), runs + 1
                 yield RunStart(table)
                 continue
             assert run is not None

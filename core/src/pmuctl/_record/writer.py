@@ -64,7 +64,7 @@ class Recorder(Consumer):
     def tick(self, view: View) -> None:
         tick, self._ticks, self._has_counts = view.tick, self._ticks + 1, True
         raws, rest = tick.raws, ""
-        if not view.is_plain or view.table.failed or tick.slack:
+        if not view.is_plain or view.table.failed or tick.slack or tick.restarts:
             gaps = self._gaps(tick)
             raws, rest = gaps.pop("raw", raws), f",{_to_json(gaps)[1:-1]}".rstrip(",")
         # By hand, as the encoder would be most of a tick's cost.
@@ -80,7 +80,8 @@ class Recorder(Consumer):
         """The keys that a plain tick lacks."""
         if len(self._reasons) > _MOST_REASONS:
             self._reasons.clear()
-        record: dict[str, Any] = {"slack": tick.slack} if tick.slack else {}
+        rare = {"slack": tick.slack, "restarts": tick.restarts}
+        record: dict[str, Any] = {key: value for key, value in rare.items() if value}
         if tick.running != tick.enabled:
             record["running"] = _runs(tick.running)
         missing = {}

@@ -129,6 +129,8 @@ def _keys(table: Table) -> dict[int, _Key]:
     keys = {}
     for number in table.shown:
         row = table.rows[number]
+        if row.keys and not row.narrowed and row.name.startswith(row.keys[0]):
+            row = row._replace(name=row.keys[0])  # task-clock:u counts all that task-clock does
         seen[row.title, row.unit] += 1  # a name may stand twice, with different filters
         keys[number] = row.title, row.unit, seen[row.title, row.unit]
     return keys

@@ -53,7 +53,7 @@ def breaches(limit: Limit, changes: Sequence[Change], before: Side, after: Side)
         # A command that gave up early would pass for a fast one.
         whys += filter(None, (each.flaw(f"the command of {side.path}") for each in side.summaries))
     if len({run.ended.timed_out for side in sides for run in side.last.runs}) > 1:
-        whys.append("--timeout ended some of the runs, and not the others")
+        whys.append("--timeout or --interval-count ended some of the runs, and not the others")
     return (f"{limit} failed: {why}" for why in dict.fromkeys(whys))
 
 
@@ -70,7 +70,7 @@ def _objection(limit: Limit, change: Change, sides: tuple[Side, Side]) -> str | 
     if limit.is_passed(first, second):
         moved = (second - first) * limit.direction
         share = percent(moved, first)
-        by = f"{moved:.15g} {change.row.unit}".strip()
+        by = f"{moved:.10g} {change.row.unit}".strip()
         what, verb = ("peak", "rose") if limit.direction > 0 else ("trough", "fell")
         subject = f"the {what} of {title}" if change.after.extremes else title
         return f"{subject} {verb} by {by} ({'from 0' if share is None else f'{share:.4g}%'})"

@@ -31,8 +31,9 @@ class Ended(NamedTuple):
     system_seconds: float | None = None
     #: The command's exit status, if it ended by itself or by `--timeout`.
     status: int | None = None
+    #: Whether `--timeout` or `--interval-count` ended the command.
     timed_out: bool = False
-    #: Whether a signal cut it short, where it is one of several.
+    #: Whether a signal cut the command short, or one of several runs.
     interrupted: bool = False
 
 
@@ -43,8 +44,11 @@ class RunEnd(NamedTuple):
     cut: Missing | None = None
 
     @classmethod
-    def of(cls, table: Table, total: Tick, ended: Ended, cut: Missing | None = None) -> RunEnd:
-        cut = cut or (INTERRUPTED if ended.interrupted else None)
+    def of(
+        cls, table: Table, total: Tick, ended: Ended, planned: int, cut: Missing | None = None
+    ) -> RunEnd:
+        # A lone run is often meant to last until Ctrl-C, and its counts are whole for that time.
+        cut = cut or (INTERRUPTED if ended.interrupted and planned != 1 else None)
         if cut is not None:
             counted = (row for row, raw in enumerate(total.raws) if isinstance(raw, int))
             total = total._replace(partial={**dict.fromkeys(counted, cut), **total.partial})
@@ -78,6 +82,8 @@ class Summary(NamedTuple):
         if status := self.failed_status:
             remedy = "if that is no failure, measure sh -c 'COMMAND || true'"
             return f"{command} exited with {status}; {remedy}"
+        if any(run.ended.interrupted for run in self.runs):
+            return f"{INTERRUPTED}; let it finish, or end it with --timeout"
         if self.planned and len(self.runs) != self.planned:
             return f"there are {len(self.runs)} whole runs of {self.planned}; measure again"
         return None

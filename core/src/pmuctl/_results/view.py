@@ -235,7 +235,9 @@ class View:
             return None
         from pmuctl._metrics import bounds
 
-        change = bounds.multiply(bounds.of_change(row, raw, window), (row.scale, row.scale))
+        change = bounds.multiply(
+            bounds.of_change(row, raw, window, tick.restarts), (row.scale, row.scale)
+        )
         return bounds.divide(change, bounds.of_window(window, slack))
 
     def rates(self) -> tuple[list[float | Missing | None], dict[int, float]]:
@@ -243,7 +245,7 @@ class View:
         table, tick = self.table, self.tick
         values: list[Any] = []
         doubts: dict[int, float] = {}
-        if self.is_plain and not (tick.slack or table.failed):
+        if self.is_plain and not (tick.slack or tick.restarts or table.failed):
             raws = self.plain_columns()[0]
             values = [
                 raw * row.scale * 1e9 / window
@@ -276,10 +278,11 @@ def _bounded(figure: Figure, bounds: tuple[float, float], unit: str) -> Figure:
     if off is None:
         return figure._replace(bounds=bounds)
     if math.isinf(off):
-        amount = "any amount"
+        label = "uncertain by any amount"
     elif figure.value:
-        amount = f"{math.ceil(100 * off / abs(figure.value) - 1e-9)}%"
+        label = f"uncertain by {math.ceil(100 * off / abs(figure.value) - 1e-9)}%"
     else:
-        amount = f"{off:.0f} {unit}" if off >= 100 else f"{off:.2g} {unit}"
-    note = Note("uncertain", f"uncertain by {amount}".rstrip(), _COARSE)
+        amount = f"{off:.0f}" if off >= 100 else f"{off:.2g}"
+        label = f"uncertain: up to {amount} {unit}".rstrip()
+    note = Note("uncertain", label, _COARSE)
     return figure._replace(bounds=bounds, uncertainty=off, notes=(note, *figure.notes))

@@ -30,6 +30,7 @@ class Interrupts:
         #: The first signal that came.
         self.received: int | None = None
         self._pending: list[int] = []
+        #: Readable after a signal, until `drain`.
         self.descriptor, self._wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._earlier_wake = signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
         # One that is ignored, as under nohup, stays so: for the command too.

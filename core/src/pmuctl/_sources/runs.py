@@ -179,7 +179,7 @@ class Runs:
             timeline.stop()
 
         if delay:
-            timeline.after(delay, meter.enable)
+            timeline.after(delay, lambda: meter.enable(timeline.cannot_wait))
         if spec.timeout:
             timeline.after(delay + spec.timeout, time_out)
         self._dismissed = False
@@ -200,7 +200,7 @@ class Runs:
             if not interrupts.received:
                 command.send_signal(signal.SIGTERM)
             interrupts.let_end(command, GRACE)
-        interrupted = bool(interrupts.received) and spec.repeat != 1
+        interrupted = bool(interrupts.received) and (command is not None or spec.repeat != 1)
         if not self._dismissed:
             yield View(table, meter.last_tick(overran))
         total = meter.total()
@@ -210,10 +210,10 @@ class Runs:
             user_seconds=usage.ru_utime if usage else None,
             system_seconds=usage.ru_stime if usage else None,
             status=None if command is None or (self._dismissed and runs_on) else command.status,
-            timed_out=timed_out and runs_on,
+            timed_out=(timed_out or self._dismissed) and runs_on,
             interrupted=interrupted,
         )
-        yield RunEnd.of(table if spec.totalled else Table(()), total, ended)
+        yield RunEnd.of(table if spec.totalled else Table(()), total, ended, spec.repeat)
 
     def _finish_command(self) -> int:
         if self._command is None:

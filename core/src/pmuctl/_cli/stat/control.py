@@ -54,8 +54,11 @@ class Control:
         timeline.watch(orders, obey)
 
     def _carry_out(self, order: str, timeline: Timeline, meter: Meter) -> None:
-        actions = {"enable": meter.enable, "disable": meter.disable, "stop": timeline.stop}
-        if order in actions:
+        actions = {"disable": meter.disable, "stop": timeline.stop}
+        if order == "enable":
+            is_awaited = bool(self._descriptors[1:])
+            meter.enable(None if is_awaited else timeline.cannot_wait)
+        elif order in actions:
             actions[order]()
         elif order != "ping":
             self._messages.say(
