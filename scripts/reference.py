@@ -20,6 +20,7 @@ SENSORS = "temp1 in0 curr1 power1 energy1 fan1 humidity1 freq1"
 MACHINE = {f"sys/class/hwmon/hwmon0/{sensor}_input": "1" for sensor in SENSORS.split()}
 MACHINE["sys/class/hwmon/hwmon0/name"] = "chip"
 TYPES = "Pmu Scope Event Metric ResolvedEvent Term Target Host Missing Opened Narrowed"
+TYPES += " Reset Lagging Check Comparison"
 HELPERS = (
     "read_text list_folder parse_cpu_list safe_name drive_serial run_as_root "
     "NvmeGuard ProcessTree ProcessStat"

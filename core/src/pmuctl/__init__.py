@@ -8,6 +8,7 @@ from __future__ import annotations
 
 TYPE_CHECKING = False  # as typing's, without the cost of importing typing
 if TYPE_CHECKING:
+    from pmuctl._api.checks import Check, Comparison, Trial
     from pmuctl._api.errors import (
         CommandError,
         DeviceLost,
@@ -25,7 +26,15 @@ if TYPE_CHECKING:
     from pmuctl._api.nvme_guard import NvmeGuard
     from pmuctl._api.pmu import Capability, Pmu, Scope
     from pmuctl._api.processes import ProcessStat, ProcessTree
-    from pmuctl._api.readings import DirectReader, Missing, Narrowed, Opened, Reading
+    from pmuctl._api.readings import (
+        DirectReader,
+        Lagging,
+        Missing,
+        Narrowed,
+        Opened,
+        Reading,
+        Reset,
+    )
     from pmuctl._api.root import run_as_root
     from pmuctl._api.sysfs import drive_serial, safe_name
     from pmuctl._api.target import Target
@@ -50,8 +59,10 @@ __all__ = [
     "API_VERSION",
     "Capability",
     "Catalog",
+    "Check",
     "Command",
     "CommandError",
+    "Comparison",
     "Count",
     "Counter",
     "DeviceLost",
@@ -62,6 +73,7 @@ __all__ = [
     "ExpressionError",
     "Host",
     "Interrupts",
+    "Lagging",
     "Launcher",
     "Listed",
     "Metric",
@@ -79,6 +91,7 @@ __all__ = [
     "ProcessTree",
     "Reading",
     "Region",
+    "Reset",
     "ResolvedEvent",
     "Result",
     "Scope",
@@ -86,6 +99,7 @@ __all__ = [
     "Target",
     "TargetError",
     "Term",
+    "Trial",
     "UnknownRowError",
     "add_target_arguments",
     "chosen_target",
@@ -107,6 +121,7 @@ __all__ = [
 ]
 
 _MODULES = {
+    "_api.checks": "Check Comparison Trial",
     "_api.errors": "CommandError DeviceLost EventError ExpressionError NotCountedError "
     "PluginError PmuctlError TargetError UnknownRowError",
     "_api.events": "Event Metric Modifiers ResolvedEvent Term",
@@ -115,7 +130,7 @@ _MODULES = {
     "_api.nvme_guard": "NvmeGuard",
     "_api.pmu": "Capability Pmu Scope",
     "_api.processes": "ProcessStat ProcessTree",
-    "_api.readings": "DirectReader Missing Narrowed Opened Reading",
+    "_api.readings": "DirectReader Lagging Missing Narrowed Opened Reading Reset",
     "_api.root": "run_as_root",
     "_api.sysfs": "drive_serial safe_name",
     "_api.target": "Target",

@@ -73,6 +73,9 @@ class Event:
     cpus: tuple[int, ...] | None = None
     #: Reading it has a cost or side effect, so commands that read everything leave it out.
     on_request: bool = False
+    #: Reading it can keep its device awake, so `top` and `export`, unless they are asked for it,
+    #: leave so many seconds between reads.
+    unasked_every: float | None = None
     #: One of the few events that sum a device up, which `pmuctl top` shows unasked.
     headline: bool = False
     #: A present value or lifetime total above this is a warning, as any bit of `bit_names` is.
@@ -167,6 +170,8 @@ class ResolvedEvent(Event):
     group: int | None = None
     #: The least time between reads, in seconds, from `every=`.
     every: float | None = None
+    #: Whether a command chose it by itself. Then reading it must not wake a sleeping device.
+    unasked: bool = False
     #: The cgroup that it counts in, relative to the cgroup file system's root.
     cgroup: str | None = None
     #: Neighbouring events with the same number, on PMUs that merge, add up to one row.

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pmuctl._api.events import Event, Metric, ResolvedEvent, Term
     from pmuctl._api.host import Host
     from pmuctl._api.pmu import Pmu
-    from pmuctl._api.readings import Missing, Reading
+    from pmuctl._api.readings import Lagging, Missing, Reading, Reset
     from pmuctl._api.target import Target
 
 #: Rises when hooks or types gain something. A plugin that needs the addition says so with a
@@ -97,13 +97,14 @@ class Hooks:
     @hookspec
     def read(
         self, pmu: Pmu, events: Sequence[ResolvedEvent], handle: Any
-    ) -> Sequence[Reading] | Missing:
+    ) -> Sequence[Reading | Reset | Lagging] | Missing:
         """Take one snapshot of the batch. Required.
 
         Return, in the order of `events`, each one's raw integer as the source has it, or `Missing`:
         never a zero for what could not be read. The core subtracts, unwraps and scales. Events
         that take turns on the hardware are given as `(values, enabled, running)`, which stands for
-        the next `len(values)` events; make `values` anew each time.
+        the next `len(values)` events; make `values` anew each time. An integer that needs a
+        warning is wrapped in `Reset` or `Lagging`.
 
         To fail the whole snapshot, return one `Missing`, or raise `OSError` or `PmuctlError`; the
         next tick tries again. Raise `DeviceLost` to be opened anew. Calls for one PMU never

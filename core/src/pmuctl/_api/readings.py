@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import attrs
 
@@ -28,6 +28,32 @@ class Missing:
 
     def __str__(self) -> str:
         return f"{self.reason}; {self.remedy}" if self.remedy else self.reason
+
+
+class Reset(NamedTuple):
+    """A counter's reading, when the plugin knows that its change since the last one is false.
+
+    That stretch is not counted, and the next counts from `value`. A plain fall needs none of this.
+    """
+
+    #: The raw reading.
+    value: int
+    #: Why the change is false, such as that one of the counters in a sum fell.
+    why: Missing
+
+
+class Lagging(NamedTuple):
+    """A reading from a source that may refresh it only now and then.
+
+    A plain integer after these says that the source has shown itself fresh, also for them.
+    """
+
+    #: The raw reading.
+    value: int
+    #: The most seconds that can have passed since the source refreshed it.
+    age: float
+    #: Whether the source was seen to fall behind. Then a change that is in doubt is withheld.
+    stale: bool = False
 
 
 #: The values of consecutive events that were scheduled together, then the nanoseconds for which
@@ -65,7 +91,6 @@ class Narrowed:
     """The outcome of an event that counts, but only with further `modifiers`, such as `u`."""
 
     #: The letters that are added to the row's name.
-    #: They are added to the row's name.
     modifiers: str
     #: Why they were needed.
     reason: str

@@ -8,7 +8,7 @@ from operator import sub
 from typing import Any
 
 from pmuctl._api.events import Event
-from pmuctl._api.readings import Missing
+from pmuctl._api.readings import Missing, Reset
 from pmuctl._measure.batch import Batch, Opening, Snapshot, safe_gap
 from pmuctl._measure.tick import (
     CAUGHT_UP,
@@ -186,7 +186,10 @@ class Account:
             self._fast = []
 
     def _add_one(self, at: int, value: Any, enabled: int, running: int, sums: Sums | None) -> None:
+        false_change = None
         if type(value) is not int or not -_TOO_LARGE < value < _TOO_LARGE:
+            if isinstance(value, Reset) and isinstance(value.why, Missing):
+                value, false_change = value
             value = self._vet(value)
             if isinstance(value, Missing):
                 self.failing[at] = value
@@ -201,6 +204,9 @@ class Account:
                 sums.lost[row] = Missing(f"{NO_BASELINE}: {behind.reason}", behind.remedy)
             elif not self._awaits_baseline:
                 sums.lost[row] = _LATE_START
+            return
+        if false_change:
+            sums.lost[row] = false_change
             return
         if behind:
             sums.shifted[row] = CAUGHT_UP

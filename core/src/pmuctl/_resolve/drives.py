@@ -35,6 +35,8 @@ class DriveChoice:
         self._chosen: set[Path] = set()
         #: The drives at the bottom of what was named, by how they are to be called.
         self._named: dict[str, set[Path]] = {}
+        #: The names that turned out to be folders.
+        self.folders: list[str] = []
         for name in names:
             found = {each: self._folders.get(each, {each}) for each in self._find(name)}
             self._chosen.update(*found.values())
@@ -112,6 +114,8 @@ class DriveChoice:
             cause = error.strerror if isinstance(error, OSError) else "not a path"
             raise TargetError(f"cannot use '{name}': {cause}", _WAYS) from None
         if found := list(self._by_file(name, status, set())):
+            if stat.S_ISDIR(status.st_mode):
+                self.folders.append(name)
             return found
         raise TargetError(f"'{name}' is not on a drive of this machine", _WAYS)
 

@@ -58,14 +58,19 @@ def resolve_text(
 
 
 def resolve_listed(lookup: Lookup, pmu: Pmu, listed: Event) -> ResolvedEvent:
-    """A listed event, as if it had been asked for as `pmu/name/`."""
+    """A listed event that a command chose by itself, named `pmu/name/`."""
     label = f"{pmu.name}/{listed.name}/"
     try:
         event = listed if listed.missing else lookup.configure(pmu, listed, ())
     except PmuctlError as error:
         event = attrs.evolve(listed, missing=Missing(error.reason, error.remedy))
     fields = event_fields(pmu, event)
-    return ResolvedEvent(**fields, pmu=pmu, label=label, text=label, origin=(listed.name, ()))
+    origin = listed.name, ()
+    return as_unasked(ResolvedEvent(**fields, pmu=pmu, label=label, text=label, origin=origin))
+
+
+def as_unasked(event: ResolvedEvent) -> ResolvedEvent:
+    return attrs.evolve(event, unasked=True, every=event.every or event.unasked_every)
 
 
 def counted(event: ResolvedEvent) -> object:

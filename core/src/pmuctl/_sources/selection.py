@@ -16,7 +16,7 @@ from pmuctl._parse.expressions import split_metrics
 from pmuctl._perf import DEFAULT_GROUPS
 from pmuctl._plugins.registry import DeviceKey
 from pmuctl._resolve.catalog import Catalog
-from pmuctl._resolve.events import given_name
+from pmuctl._resolve.events import as_unasked, given_name
 from pmuctl._resolve.select import everything_readable, pmus_to_read
 from pmuctl._results.devices import Caption
 from pmuctl._results.table import Table
@@ -102,6 +102,7 @@ class Headlines(Selection):
             if (formula := program.formula).name not in names
             or (formula.name, formula.pmu) in metrics
         ]
+        query.events = list(map(as_unasked, query.events))
         quiet = frozenset(index for index, event in enumerate(events) if not event.headline)
         return Plan(query, len(events), quiet, [] if events or metrics else _why_none(pmus))
 

@@ -1,6 +1,8 @@
 """Say what you can measure on this machine, and the remedy for each thing you cannot.
 
-It opens a few events of each PMU on trial, and reads each device once.
+It opens a few events of each PMU on trial, and reads each device once. With --verify it instead
+runs small workloads with known answers through each source. Only with --device DIR does that write:
+one file, in DIR, which it removes.
 """
 
 from __future__ import annotations
@@ -21,9 +23,16 @@ _TARGETS = {"command": "for your commands", "system": "system-wide", "device": "
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-j", "--json", action="store_true", help="one JSON object per finding")
+    parser.add_argument(
+        "--verify", action="store_true", help="test that each source gives the right numbers"
+    )
 
 
 def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> int:
+    if options.verify:
+        from pmuctl._cli.verify import run_checks
+
+        return run_checks(catalog, as_json=options.json)
     findings = [
         *sorted(diagnose(catalog), key=lambda finding: (finding.plugin, finding.state != "yes")),
         *(Diagnosis("", "", "", "no", why=why) for why in missing_extras()),
