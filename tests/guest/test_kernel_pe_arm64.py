@@ -71,3 +71,16 @@ def test_the_list_has_vendor_names_and_the_pmus_flags(arm64_guest):
     (pmu,) = json_lines(arm64_guest.run("pmuctl list --pmus -j armv8").stdout)
     flags = [pmu["capabilities"][f] for f in ("NO_INTERRUPT", "NO_EXCLUDE", "EXTENDED_HW_TYPE")]
     assert flags == ["no", "no", "yes"]
+
+
+def test_the_pmus_own_event_stands_in_where_there_is_no_extended_type(guest_with_loop):
+    # This kernel has it, but not for a PMU that does not exist.
+    (guest_with_loop.out / "old.py").write_text(
+        "from pmuctl._cli.main import main\n"
+        "from pmuctl_kernel_pe._pmus import Source\n"
+        "Source.is_hybrid = property(lambda source: source.is_core)\n"
+        "Source.extension = 999 << 32\n"
+        "main(['stat', '-j', '-e', 'instructions:u', '/tmp/loop'])\n"
+    )
+    (row,) = json_lines(guest_with_loop.run("python /out/old.py").stderr)
+    assert float(row["counter-value"]) == pytest.approx(INSTRUCTIONS, rel=0.001)

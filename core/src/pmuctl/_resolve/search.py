@@ -34,6 +34,8 @@ class _Attempt:
     def __init__(self) -> None:
         self.errors: list[EventError] = []
         self.faults: dict[Plugin, PluginError] = {}
+        #: The plugins that know the name as a generic one, as `cycles` is.
+        self.generic: set[str] = set()
 
 
 class Search:
@@ -156,6 +158,11 @@ class Search:
                 )
             if found or attempt.errors:
                 break
+        if attempt.generic and not is_glob(spec.name):
+            # Arm's interconnects have `cycles` too. Without a PMU, the name means the CPU's.
+            found = [
+                m for m in found if m.pmu.plugin not in attempt.generic or _is_generic(m.event)
+            ]
         return self._chosen(found, spec)
 
     def _chosen(self, found: list[Match], spec: EventSpec) -> list[Match]:
@@ -183,6 +190,8 @@ class Search:
             events: list[Event | None] = [None]
             if name is not None:
                 events = list(self._lookup.find(pmu, name, last_resort=last_resort))
+            if any(map(_is_generic, events)):
+                attempt.generic.add(pmu.plugin)
             shift = 0
             return [
                 Match(pmu, self._lookup.configure(pmu, event, terms), name, terms)
@@ -295,6 +304,10 @@ class Search:
 
 #: Only so many valueless terms are tried as the event's name, which keeps the search linear.
 _MOST_NAMING_TERMS = 32
+
+
+def _is_generic(event: Event | None) -> bool:
+    return event is not None and event.category in ("hw", "sw", "cache")
 
 
 def _index(pmus: list[Pmu]) -> dict[str, list[Pmu]]:

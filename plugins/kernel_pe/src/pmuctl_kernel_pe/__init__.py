@@ -23,6 +23,7 @@ from pmuctl_kernel_pe import _names, _pmus, _terms
 from pmuctl_kernel_pe._syscalls import Kernel
 
 if TYPE_CHECKING:
+    from pmuctl import Check, Trial
     from pmuctl_kernel_pe._handle import Handle
     from pmuctl_kernel_pe._sample.records import (
         DeviceReading,
@@ -98,6 +99,12 @@ def open_batch(
 @hookimpl
 def read(handle: Handle) -> list[Reading]:
     return handle.read()
+
+
+def list_checks(trial: Trial) -> Iterable[Check]:
+    from pmuctl_kernel_pe._checks import checks
+
+    return checks(trial)
 
 
 if not TYPE_CHECKING:

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 import attrs
@@ -57,7 +58,8 @@ def open_direct(
         if _failed(opened):
             cleanup.push(own.pop_all())
             return opened
-        reader = PortableReader(opened.handle, own.pop_all(), first.modifiers.pinned, why)
+        source = None if events[1:] else first.pmu.state
+        reader = PortableReader(opened.handle, own.pop_all(), first.modifiers.pinned, why, source)
     cleanup.callback(reader.close)
     return attrs.evolve(opened, direct=reader)
 
@@ -95,10 +97,26 @@ def _open_native(
     opened = opened or open_batch(machine, [event], target, cleanup)
     if _failed(opened):
         return opened
-    fast = native.Reader(kernel.descriptor, event.modifiers.pinned, messages.failure)
+    fast = native.Reader(
+        kernel.descriptor, event.modifiers.pinned, partial(messages.failure, source=source)
+    )
     cleanup.callback(fast.close)  # runs before the descriptor is closed
     reader = NativeReader(fast, source, obstacle or _map(fast, kernel.descriptor, source))
+    # Only now: a page that is mapped after a read(2) is wrong until the event is next scheduled.
+    if source.is_core and (why := _counts_nothing(event, kernel.descriptor)):
+        return Opened(outcomes=[why])
     return attrs.evolve(opened, handle=_NativeHandle(reader), direct=reader)
+
+
+def _counts_nothing(event: ResolvedEvent, descriptor: int) -> Missing | None:
+    from pmuctl_kernel_pe._silence import Silence, is_watched
+
+    data = os.read(descriptor, 24)  # the count, the time enabled and the time running
+    if any(data[:8]) or not any(data[16:]) or not is_watched(event):
+        return None
+    machine = event.pmu.state.machine
+    verdict = machine.helper(Silence, machine).judge(event, 0)
+    return verdict if isinstance(verdict, Missing) else None
 
 
 def _obstacle(source: Source, target: Target) -> str | None:

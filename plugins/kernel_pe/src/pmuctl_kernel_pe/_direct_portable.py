@@ -10,6 +10,7 @@ from pmuctl_kernel_pe._direct_why import Failure, failure
 
 if TYPE_CHECKING:
     from pmuctl_kernel_pe._handle import Handle
+    from pmuctl_kernel_pe._pmus import Source
 
 # The parts of a hybrid CPU's event start and are read one after another, so their running times
 # can fall a little short. Waiting for a turn on the hardware takes longer than this.
@@ -36,8 +37,16 @@ class PortableReader:
 
     path = "read"
 
-    def __init__(self, handle: Handle, cleanup: ExitStack, pinned: bool, why: str) -> None:
+    def __init__(
+        self,
+        handle: Handle,
+        cleanup: ExitStack,
+        pinned: bool,
+        why: str,
+        source: Source | None = None,
+    ) -> None:
         self.why = why
+        self._source = source
         self._pinned = pinned
         self._lease: _Lease | None = _Lease(handle, cleanup)
 
@@ -57,7 +66,7 @@ class PortableReader:
             if running and running > enabled - _SKEW_NS:
                 enabled = running
         if enabled and not running:
-            raise failure(Failure.NEVER_RAN)
+            raise failure(Failure.NEVER_RAN, self._source)
         return count, enabled, running
 
     def _readings(self) -> list[Reading]:
@@ -77,5 +86,6 @@ def _part(reading: Reading) -> tuple[int, int, int]:
         raise NotCountedError(reading.reason, reading.remedy)
     assert isinstance(reading, tuple)
     (count,), enabled, running = reading
-    assert isinstance(count, int)
+    if isinstance(count, Missing):
+        raise NotCountedError(count.reason, count.remedy)
     return count, enabled, running

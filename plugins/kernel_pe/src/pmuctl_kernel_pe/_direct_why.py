@@ -73,8 +73,12 @@ _FAILURES: dict[int, tuple[str, str | None]] = {
 }
 
 
-def failure(code: int) -> NotCountedError:
-    """The error for a `Failure` or an errno."""
+def failure(code: int, source: Source | None = None) -> NotCountedError:
+    """The error for a `Failure` or an errno. `source` is the event's PMU, if it has only one."""
+    if code == Failure.NEVER_RAN and source is not None and source.is_hybrid:
+        from pmuctl_kernel_pe._turns import elsewhere
+
+        return NotCountedError(elsewhere(source, surely=False).reason, "run it on one of them")
     if code in _FAILURES:
         return NotCountedError(*_FAILURES[code])
     return NotCountedError(f"the event cannot be read: {os.strerror(code)}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from pmuctl import Event, EventError
 
@@ -99,8 +99,14 @@ def find(type: int, name: str, extension: int = 0) -> Event | None:
     return None if config is None else _event(type, config, extension)
 
 
-def is_hardware_name(name: str) -> bool:
-    return name.lower() in _CONFIGS[HARDWARE]
+def category(name: str) -> Literal["hw", "cache", "pmu"]:
+    """That of a core PMU's sysfs event, which stands in for any generic event of its name."""
+    if name.lower() in _CONFIGS[HARDWARE]:
+        return "hw"
+    try:
+        return "cache" if find_cache(name) else "pmu"
+    except EventError:
+        return "pmu"
 
 
 def _cache_event(cache: int, operation: int, misses: int, extension: int) -> Event:
@@ -121,6 +127,12 @@ def cache_events(extension: int = 0) -> Iterator[Event]:
         for operation in operations:
             yield _cache_event(cache, operation, 0, extension)
             yield _cache_event(cache, operation, 1, extension)
+
+
+def name_of(type: int, config: int) -> str:
+    """That of a HARDWARE or CACHE event, or "" if there is none."""
+    listed = events(HARDWARE) if type == HARDWARE else cache_events()
+    return next((event.name for event in listed if event.config == config), "")
 
 
 def _take(text: str, choices: tuple[str, ...]) -> tuple[int | None, str]:

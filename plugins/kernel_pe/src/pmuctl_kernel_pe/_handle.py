@@ -5,9 +5,13 @@ from __future__ import annotations
 import struct
 import time
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from pmuctl import DeviceLost, Missing, Reading
 from pmuctl_kernel_pe._syscalls import Kernel
+
+if TYPE_CHECKING:
+    from pmuctl_kernel_pe._review import Review
 
 _HEADER = 3  # members, time enabled, time running
 
@@ -48,7 +52,14 @@ def offline(cpu: int) -> DeviceLost:
 class Handle:
     """The handle of `read`. Each group is its leader, its size, and how many members are events."""
 
-    def __init__(self, kernel: Kernel, cpu: int | None, groups: Sequence[tuple[int, int, int]]):
+    def __init__(
+        self,
+        kernel: Kernel,
+        cpu: int | None,
+        groups: Sequence[tuple[int, int, int]],
+        review: Review | None = None,
+    ) -> None:
+        self.review = review
         self._kernel = kernel
         self._cpu = cpu
         self._groups = [
@@ -60,6 +71,8 @@ class Handle:
         read = self._kernel.read
         readings: list[Reading] = []
         data: bytes | None
+        review = self.review
+        is_plain = review is None or review.is_settled
         for leader, size, unpack, events in self._groups:
             try:
                 data = read(leader, size)
@@ -68,15 +81,17 @@ class Handle:
             if data and len(data) == size:
                 fields = unpack(data)
                 readings.append((fields[_HEADER:], fields[1], fields[2]))
+                if fields[1] != fields[2]:
+                    is_plain = False
             else:
                 readings += [self._fault(data)] * events
-        return readings
+        return readings if is_plain or review is None else review.marked(readings)
 
     def _fault(self, data: bytes | None) -> Missing:
         if data is None:
             return _GROUP_KEPT_CHANGING
         if not data:
-            return _PINNED_STOPPED
+            return self.review.stopped(_PINNED_STOPPED) if self.review else _PINNED_STOPPED
         # The kernel breaks a CPU's groups up when it goes offline, and never revives them.
         if self._cpu is not None:
             raise offline(self._cpu)

@@ -140,11 +140,15 @@ class Libpfm:
             index = self._library.pfm_get_event_next(index)
 
 
-@cache
 def load() -> Libpfm | None:
-    """The library, or None where it is not installed."""
+    """The library, or None where it is not installed. A failure to open it is not remembered."""
     try:
-        library = ctypes.CDLL("libpfm.so.4")
+        return _load()
     except OSError:
         return None
+
+
+@cache
+def _load() -> Libpfm | None:
+    library = ctypes.CDLL("libpfm.so.4")
     return Libpfm(library) if library.pfm_initialize() == 0 else None

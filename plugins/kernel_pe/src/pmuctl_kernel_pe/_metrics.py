@@ -134,7 +134,7 @@ _INTERRUPTIONS = (
 def metrics(machine: Machine) -> Iterator[Metric]:
     yield from _TIMES
     # Each kind of core's count is scaled up to the whole run, so none is the true total.
-    if len(machine.cores) == 1:
+    if not machine.cores[0].is_hybrid:
         yield _INSTRUCTIONS
     for metric in _DEFAULTS:
         in_overview = metric.name == "insn_per_cycle"

@@ -11,6 +11,7 @@ import attrs
 from pmuctl import Event, EventError
 from pmuctl_kernel_pe import _generic
 from pmuctl_kernel_pe._generic import BREAKPOINT, CACHE, HARDWARE, RAW, SOFTWARE, TRACEPOINT
+from pmuctl_kernel_pe._pmus import SHOW_SYSFS
 from pmuctl_kernel_pe._syscalls import IS_X86, POINTER_SIZE
 from pmuctl_kernel_pe._terms import has_parameters, number, raw_config, sysfs_event
 
@@ -73,6 +74,8 @@ def find(source: Source, name: str) -> list[Event]:
 
 
 def find_vendor(source: Source, name: str) -> list[Event]:
+    if source.type == SOFTWARE and name in source.machine.hidden:
+        raise EventError(f"sysfs names the PMU {name}, but its folder cannot be read", SHOW_SYSFS)
     if not (source.is_core or source.is_uncore):
         return []
     if is_glob(name):
@@ -148,7 +151,8 @@ def _numbered(source: Source, name: str, type: int, config: int | None) -> list[
     if owner is not source:
         return []
     units = _generic.software_units(config) if type == SOFTWARE else {}
-    return [Event(name, type=type, config=config, **units)]
+    caveat = "of one kind of core only" if source.is_hybrid else None
+    return [Event(name, type=type, config=config, caveat=caveat, **units)]
 
 
 def _breakpoint(name: str) -> Event:

@@ -63,13 +63,19 @@ def open_batch(
     groups = [group for group in opener.groups if group.descriptors]
     if target.cpu is not None:
         opener.detect_offlining(groups)
+    review = None
+    if any(event.pmu.state.is_core or event.max_rate for event in events):
+        from pmuctl_kernel_pe._review import Review
+
+        members = [[events[position] for position in group.positions] for group in groups]
+        review = Review(machine, members, target)
     # Last, because members that join a running leader can stay at zero.
     if not opener.location.on_exec:
         for group in groups:
             machine.kernel.enable(group.leader)
     shapes = [(group.leader, len(group.descriptors), len(group.positions)) for group in groups]
     return Opened(
-        Handle(machine.kernel, target.cpu, shapes),
+        Handle(machine.kernel, target.cpu, shapes, review),
         opener.outcomes,
         order=[position for group in groups for position in group.positions],
     )
@@ -154,6 +160,15 @@ class _Opener:
             return _NO_LATENCY
         if event.cpus is not None and self.location.cpu < 0:
             return _NEEDS_CPUS
+        if event.pmu.state.is_hybrid:
+            from pmuctl_kernel_pe._big_little import placed
+
+            # With cpu=, the CPU may be of another kind.
+            on_cpu = self.location.cpu in (event.pmu.cpus or ())
+            found = placed(event.pmu.state, attr, on_cpu=on_cpu)
+            if isinstance(found, Missing):
+                return found
+            attr = found
         member = open_member(
             self.kernel,
             partial(self._open, group),
@@ -187,7 +202,8 @@ class _Opener:
         location = self.location
         if code == errno.ENODEV and location.cpu >= 0:
             gone = attr.type == SOFTWARE or self.kernel.refusal(DUMMY, -1, location.cpu) == code
-            if gone:
+            # gVisor gives the same error for every event, wherever it is.
+            if gone and self.kernel.refusal(DUMMY) != code:
                 raise offline(location.cpu)
         if code in DOES_NOT_FIT and group.descriptors:
             alone = attr.having(_attr.DISABLED)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -34,6 +36,15 @@ _NO_CORE_PMU = Missing(
     unsupported=True,
 )
 _ALL_OFFLINE = Missing("all the CPUs of this PMU are offline", unsupported=True)
+# How the PMUs of a CPU with several kinds of core are named.
+_ARM_CORES = ("armv", "apple_")
+_KINDS_OF_CORE = ("cpu_", *_ARM_CORES)
+_DETAILS = (".scale", ".unit", ".snapshot", ".per-pkg")
+SHOW_SYSFS = "in a container, mount all of the host's /sys (docker run -v /sys:/sys:ro)"
+_KINDS_HIDDEN = Missing(
+    "this CPU has several kinds of core, and their PMUs' folders in sysfs cannot be read",
+    SHOW_SYSFS,
+)
 
 
 class Machine:
@@ -43,11 +54,17 @@ class Machine:
         self.host = host
         self.kernel = kernel
         self.sources: list[Source] = []
+        #: The PMUs that sysfs names, but whose folders are masked.
+        self.hidden: list[str] = []
         self._helpers: dict[object, Any] = {}
 
     @cached_property
     def cores(self) -> list[Source]:
         return [source for source in self.sources if source.is_core]
+
+    @cached_property
+    def hidden_cores(self) -> int:
+        return sum(name.startswith(_KINDS_OF_CORE) for name in self.hidden)
 
     @cached_property
     def by_type(self) -> dict[int, Source]:
@@ -77,22 +94,27 @@ class Source:
         self.name = name
         self.type = type
         self.folder = folder
+        self.absent: Missing | None = None
         core_cpus, mask = self._cpu_list("cpus"), self._cpu_list("cpumask")
         self.is_core = name in ("cpu", "cpum_cf") or core_cpus is not None
         #: Counts for a whole package or the like, and is opened on one CPU of each.
         self.is_uncore = not self.is_core and mask is not None
         self.cpus = core_cpus if self.is_core else mask
-        self.absent = _ALL_OFFLINE if self.cpus == () else None
+        if self.cpus == ():
+            self.absent = self.absent or _ALL_OFFLINE
 
     def text(self, file: str) -> str | None:
         return read_text(f"{self.folder}/{file}") if self.folder else None
 
     def _cpu_list(self, file: str) -> tuple[int, ...] | None:
-        text = self.text(file)
-        try:
-            return None if text is None else parse_cpu_list(text)
-        except ValueError:
+        if not (self.folder and os.access(f"{self.folder}/{file}", os.F_OK)):
             return None
+        if (text := self.text(file)) is not None:
+            with suppress(ValueError):
+                return parse_cpu_list(text)
+        # Opened on every CPU instead, a package's counter would be added up many times.
+        self.absent = Missing(f"{self.folder}/{file} gives no list of the CPUs to count on")
+        return ()
 
     def _files(self, folder: str) -> list[str]:
         return list_folder(self.folder / folder) if self.folder else []
@@ -107,15 +129,29 @@ class Source:
         return {term: self.text(f"format/{term}") or "" for term in self._files("format")}
 
     @cached_property
+    def _event_folder(self) -> list[str]:
+        return self._files("events")
+
+    @cached_property
     def event_files(self) -> dict[str, str]:
         """The files that define events, by their names in lower case."""
-        details = (".scale", ".unit", ".snapshot", ".per-pkg")
-        return {file.lower(): file for file in self._files("events") if not file.endswith(details)}
+        return {file.lower(): file for file in self._event_folder if not file.endswith(_DETAILS)}
 
-    @property
+    @cached_property
+    def event_details(self) -> set[str]:
+        """The files beside those, such as `energy-pkg.scale`."""
+        return {file for file in self._event_folder if file.endswith(_DETAILS)}
+
+    @cached_property
     def is_hybrid(self) -> bool:
-        """Whether it is one of several kinds of core."""
-        return self.is_core and len(self.machine.cores) > 1
+        """Whether it is one of several kinds of core. The others may have no PMU."""
+        machine = self.machine
+        if not self.is_core or len(machine.cores) + machine.hidden_cores > 1:
+            return self.is_core
+        # Each of Arm's kinds needs its own entry in the firmware's tables, and a driver.
+        if not (self.cpus and self.name.startswith(_ARM_CORES)):
+            return False
+        return not set(machine.host.online_cpus()) <= set(self.cpus)
 
     @property
     def extension(self) -> int:
@@ -130,16 +166,21 @@ def discover(host: Host, kernel: Kernel, probe: _Probe) -> list[Pmu]:
     names = list_folder(devices)
     found: dict[int, Source] = {}
     for name in sorted(names, key=_natural_order):
-        text = read_text(devices / name / "type") or ""
-        if text.isdecimal() and len(text) <= 10 and int(text) < 1 << 31:
+        text = read_text(devices / name / "type")
+        if not text:
+            machine.hidden.append(name)
+        elif text.isdecimal() and len(text) <= 10 and int(text) < 1 << 31:
             found.setdefault(int(text), Source(machine, name, int(text), devices / name))
     if not any(source.is_core for source in found.values()):
         stand_in = Source(machine, "cpu", HARDWARE if RAW in found else RAW)
+        if machine.hidden_cores > 1:
+            stand_in.absent = _KINDS_HIDDEN  # the kernel would count on one kind alone
         # With no sysfs to go by, let the kernel answer when the event is opened.
-        stand_in.absent = _NO_CORE_PMU if found else None
+        elif found and not machine.hidden_cores and "cpu" not in machine.hidden:
+            stand_in.absent = _NO_CORE_PMU
         found[stand_in.type] = stand_in
     for name, type in _FIXED.items():
-        if type not in found and name not in names:
+        if type not in found and (name not in names or name in machine.hidden):
             found[type] = Source(machine, name, type)
     machine.sources = sorted(found.values(), key=lambda source: not source.is_core)
     taken = {source.name for source in machine.sources}

@@ -8,7 +8,6 @@ from __future__ import annotations
 import errno
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -17,8 +16,9 @@ import attrs
 from pmuctl import Capability, Event, EventError, Missing
 from pmuctl_kernel_pe import _attr
 from pmuctl_kernel_pe._attr import Attr, attr_of
+from pmuctl_kernel_pe._big_little import lacks_extended_type, placed
 from pmuctl_kernel_pe._generic import BREAKPOINT, HARDWARE, PMU_TYPE_SHIFT, RAW, TRACEPOINT
-from pmuctl_kernel_pe._syscalls import IS_X86
+from pmuctl_kernel_pe._syscalls import IS_X86, PASSING
 from pmuctl_kernel_pe._terms import sysfs_event
 
 if TYPE_CHECKING:
@@ -38,17 +38,26 @@ class Probes:
         self._kernel = source.machine.kernel
         self._where = (-1, source.cpus[0]) if source.is_uncore and source.cpus else (0, -1)
         self._known: dict[Capability, bool | None] = {}
+        self._working: Attr | None = None
+        self._has_searched = False
+        #: Whether a trial failed for a passing reason, so that it proved nothing.
+        self._was_hindered = False
 
-    def _refusal(self, attr: Attr) -> int:
-        return self._kernel.refusal(attr.having(_attr.DISABLED), *self._where)
+    def _refusal(self, attr: Attr, expected: int = 0) -> int:
+        code = self._kernel.refusal(attr.having(_attr.DISABLED), *self._where)
+        self._was_hindered |= code in PASSING and code != expected
+        return code
 
     def checked(self, event: Event) -> Event:
         """A generic event, marked if this CPU lacks it."""
         if self._source.absent:
             return event
-        code = self._refusal(attr_of(event).having(_attr.USER_ONLY))
+        attr = placed(self._source, attr_of(event), on_cpu=False)
+        if isinstance(attr, Missing):
+            return attrs.evolve(event, missing=attr)
+        code = self._refusal(attr.having(_attr.USER_ONLY))
         if code == errno.EINVAL:
-            code = self._refusal(attr_of(event))
+            code = self._refusal(attr)
         lacking = code in (errno.ENOENT, errno.EINVAL, errno.EOPNOTSUPP)
         return attrs.evolve(event, missing=_NO_COUNTER) if lacking else event
 
@@ -66,8 +75,7 @@ class Probes:
             yield attr_of(sysfs_event(source, file))
         yield Attr(source.type)
 
-    @cached_property
-    def _working(self) -> Attr | None:
+    def _find_working(self) -> Attr | None:
         for attr in self._candidates():
             for each in (attr, attr.having(_attr.USER_ONLY)):
                 if not self._refusal(each):
@@ -75,14 +83,21 @@ class Probes:
         return None
 
     def capability(self, flag: Capability) -> bool | None:
-        if flag not in self._known:
-            trial = _TRIALS.get(flag)
-            self._known[flag] = trial(self, self._working) if trial and self._working else None
-        return self._known[flag]
+        if flag in self._known or flag not in _TRIALS:
+            return self._known.get(flag)
+        self._was_hindered = False
+        if not self._has_searched:
+            self._working = self._find_working()
+            self._has_searched = not self._was_hindered
+        answer = _TRIALS[flag](self, self._working) if self._working else None
+        if self._was_hindered:
+            return None
+        self._known[flag] = answer
+        return answer
 
     def _offers(self, attr: Attr, if_not: int = errno.EOPNOTSUPP) -> bool | None:
         """Any other error is the driver's own, given before the kernel looks at the flag."""
-        return {0: True, if_not: False}.get(self._refusal(attr))
+        return {0: True, if_not: False}.get(self._refusal(attr, if_not))
 
     def _no_interrupt(self, attr: Attr) -> bool | None:
         samples = self._offers(attr._replace(sample_period=_PERIOD))
@@ -110,6 +125,7 @@ class Probes:
         try:
             first = self._kernel.open(attr, *self._where)
         except OSError:
+            self._was_hindered = True  # it opened before
             return None
         try:
             shares = self._offers(attr, errno.EBUSY)
@@ -128,6 +144,9 @@ class Probes:
         if source.type == RAW and not source.is_hybrid:
             return None  # the kernel lets this type through, with or without the flag
         extended = Attr(HARDWARE, source.type << PMU_TYPE_SHIFT, flags=attr.flags)
+        # Before Linux 5.13, the type makes the config an invalid one.
+        if source.is_core and lacks_extended_type(source):
+            return False
         return self._offers(extended, errno.ENOENT)
 
 

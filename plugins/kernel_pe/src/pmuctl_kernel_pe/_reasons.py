@@ -81,6 +81,11 @@ class Reasons:
         if code in _INVALID and (why := self._invalid(event, attr, narrowed)):
             return why
         pmu = event.pmu.name
+        if code == errno.ENODEV and self._machine.kernel.refusal(DUMMY) == code:
+            return _unsupported(
+                "this kernel has no perf events, as in a gVisor sandbox",
+                "run outside the sandbox",
+            )
         if code == errno.ENOSYS:
             return _unsupported(
                 "perf_event_open is not available",

@@ -9,6 +9,7 @@ import errno
 import fcntl  # not on first use: by then the events may have taken the last descriptor
 import os
 import struct
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from pmuctl_kernel_pe._attr import Attr
 
 FORBIDDEN = (errno.EACCES, errno.EPERM)
+#: Refusals that say nothing about the event, and may be over at the next attempt.
+PASSING = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EBUSY, errno.EINTR, errno.EAGAIN)
 
 _PID_CGROUP = 1 << 2
 _FD_CLOEXEC = 1 << 3
@@ -33,14 +36,33 @@ _NUMBERS = {
     ("riscv", "loongarch"): (241, 241),
     ("ppc",): (319, 319),
     ("s390",): (331, 331),
+    ("mips",): (4333, 5292),
+    ("sparc",): (327, 327),
 }
+# ABIs with 32-bit pointers and 64-bit registers have their own, by the end of the target triplet.
+_NUMBERS_BY_ABI = {"x32": 1 << 30 | 298, "abin32": 6296}
 
 POINTER_SIZE = struct.calcsize("P")
 _MACHINE = os.uname().machine
 IS_X86 = _MACHINE in next(iter(_NUMBERS))
 
-# PowerPC numbers the directions of an ioctl differently.
-_NO_DATA, _WRITES = (1 << 29, 4 << 29) if _MACHINE.startswith("ppc") else (0, 1 << 30)
+
+def ioctl_directions(machine: str) -> tuple[int, int]:
+    """The bits of an ioctl that has no data, and of one that writes."""
+    return (1 << 29, 4 << 29) if machine.startswith(("ppc", "mips", "sparc")) else (0, 1 << 30)
+
+
+def call_number(machine: str, pointer_size: int, triplet: str) -> int:
+    for abi, number in _NUMBERS_BY_ABI.items():
+        if triplet.endswith(abi):
+            return number
+    for machines, numbers in _NUMBERS.items():
+        if machine.startswith(machines):
+            return numbers[pointer_size == 8]
+    raise OSError(errno.ENOSYS, f"no system call number is known for {machine}")
+
+
+_NO_DATA, _WRITES = ioctl_directions(_MACHINE)
 _ENABLE, _DISABLE, _SET_OUTPUT = _NO_DATA | 0x2400, _NO_DATA | 0x2401, _NO_DATA | 0x2405
 _SET_FILTER = _WRITES | POINTER_SIZE << 16 | 0x2406
 
@@ -49,12 +71,7 @@ _SET_FILTER = _WRITES | POINTER_SIZE << 16 | 0x2406
 def _perf_event_open() -> Callable[[bytes, int, int, int, int], int]:
     import ctypes
 
-    for machines, numbers in _NUMBERS.items():
-        if _MACHINE.startswith(machines):
-            number = numbers[POINTER_SIZE == 8]
-            break
-    else:
-        raise OSError(errno.ENOSYS, f"no system call number is known for {_MACHINE}")
+    number = call_number(_MACHINE, POINTER_SIZE, getattr(sys.implementation, "_multiarch", ""))
     syscall = ctypes.CDLL(None, use_errno=True).syscall
     syscall.restype = ctypes.c_long
     syscall.argtypes = [ctypes.c_long, ctypes.c_char_p, *[ctypes.c_long] * 4]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +21,9 @@ _SETTINGS = ("period", "percore")
 _HEX = "0123456789abcdefABCDEF"
 #: The value of a term that a sysfs event leaves to the user.
 _PARAMETER = "?"
+#: More than any package or machine draws. The kernel takes a reset of RAPL's register for a wrap.
+MOST_WATTS, _MOST_PLATFORM_WATTS = 2_000, 20_000
+_ENERGY_REFRESH = 0.001
 
 
 def number(text: str) -> int | None:
@@ -47,22 +49,29 @@ def _raw_term(term: Term) -> int | None:
 def sysfs_event(source: Source, file: str) -> Event:
     """The event that a file in `events/` defines. Its `state` is that file's terms."""
     path = f"events/{file}"
+    details = source.event_details
     event = Event(
         file,
         type=source.type,
         config=0,
-        unit=source.text(f"{path}.unit") or "",
-        kind="gauge" if os.path.exists(f"{source.folder}/{path}.snapshot") else "counter",
-        per_package=os.path.exists(f"{source.folder}/{path}.per-pkg"),
-        category="hw" if source.is_core and _generic.is_hardware_name(file) else "pmu",
+        kind="gauge" if f"{file}.snapshot" in details else "counter",
+        per_package=f"{file}.per-pkg" in details,
+        category=_generic.category(file) if source.is_core else "pmu",
     )
     try:
         terms = _parse_terms(source.text(path))
         known = [term for term in terms if term.value != _PARAMETER]
         needs = ", ".join(f"{term.name}=" for term in terms if term.value == _PARAMETER)
+        unit = _detail(source, file, "unit") or ""
+        is_energy = unit == "Joules" and file.startswith("energy-")
         return attrs.evolve(
             event,
-            scale=_parse_scale(source.text(f"{path}.scale")),
+            unit=unit,
+            scale=_parse_scale(_detail(source, file, "scale")),
+            max_rate=(_MOST_PLATFORM_WATTS if "psys" in file else MOST_WATTS)
+            if is_energy
+            else None,
+            refresh=_ENERGY_REFRESH if is_energy else None,
             description=f"Needs a value for {needs}" if needs else "",
             topic="with parameters" if needs else "",
             state=terms,
@@ -71,6 +80,15 @@ def sysfs_event(source: Source, file: str) -> Event:
     except EventError as error:
         reason = f"{source.folder}/{path} cannot be used: {error.reason}"
         return attrs.evolve(event, missing=Missing(reason, unsupported=True))
+
+
+def _detail(source: Source, file: str, what: str) -> str | None:
+    if f"{file}.{what}" not in source.event_details:
+        return None
+    text = source.text(f"events/{file}.{what}")
+    if text is None:
+        raise EventError(f"its {what} is unreadable")
+    return text
 
 
 def has_parameters(event: Event) -> bool:

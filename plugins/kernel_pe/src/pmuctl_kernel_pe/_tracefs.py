@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from fnmatch import fnmatchcase
-from functools import cached_property
 from pathlib import Path
 
 from pmuctl import Event, EventError, Host, Missing, run_as_root
@@ -15,6 +14,7 @@ class Tracefs:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._usual = host.sys / "kernel/tracing"
+        self._found: Path | None = None
         self._listings: dict[str, list[str]] = {}
 
     def _mount_points(self) -> list[Path]:
@@ -26,9 +26,10 @@ class Tracefs:
         rows = (line.split() for line in mounts.splitlines())
         return points + [Path(row[1]) for row in rows if row[2:3] == ["tracefs"]]
 
-    @cached_property
     def _events(self) -> Path | Missing:
-        """The `events` folder, or why there is none."""
+        """The `events` folder, or why there is none. It may be mounted later."""
+        if self._found:
+            return self._found
         forbidden = None
         for point in self._mount_points():
             try:
@@ -38,11 +39,13 @@ class Tracefs:
             except OSError:
                 continue
             else:
-                return point / "events"
+                self._found = point / "events"
+                return self._found
         if forbidden:
             return _forbidden(forbidden)
         return Missing(
             "tracepoints need tracefs, which is not mounted",
+            "bind the host's into a container, or else "
             f"mount it: sudo mount -t tracefs nodev {self._usual}",
         )
 
@@ -60,7 +63,7 @@ class Tracefs:
 
     def find(self, system: str, name: str) -> list[Event]:
         """The tracepoints that match two globs, in the folders' own order as in perf."""
-        root = self._events
+        root = self._events()
         if isinstance(root, Missing):
             raise EventError(root.reason, root.remedy, position=0)
         try:

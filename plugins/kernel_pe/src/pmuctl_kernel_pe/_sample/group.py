@@ -94,12 +94,17 @@ class Group:
 
     def _try_member(self, event: ResolvedEvent) -> Missing | Narrowed | None:
         thread, cpu = self._site
+        attr = self._attr_of(event)
+        if event.pmu.state.is_hybrid:
+            from pmuctl_kernel_pe._big_little import for_cpu
+
+            attr = for_cpu(event.pmu.state, attr)
         leader = self._trial_descriptors[0] if self._trial_descriptors else -1
         member = open_member(
             self._kernel,
             lambda attr: self._kernel.open(attr, thread, cpu, leader),
             event,
-            self._attr_of(event),
+            attr,
             on_task=thread != ANY_THREAD,
             most_precise=event.modifiers.precise_max and not self.members,
             fatal=_EXHAUSTED,

@@ -237,13 +237,21 @@ class Sampler:
         if (share := self._opening.share()) < _FULL_SHARE:
             self._note(
                 f"the group had the hardware's counters for {share:.0%} of the time, and its "
-                "values cover only that; sample fewer events, or end other profilers"
+                f"values cover only that; {self._remedy_for_sharing()}"
             )
         if changed := set(self._opening.rings) ^ set(self._host.online_cpus()):
             self._note(f"CPU {min(changed)} came online or went offline, and was not fully sampled")
         records = self._summariser.digest(sorted(self._pending, key=_TIME), 0)
         self._pending = []
         return records + self._summariser.finish(self._devices.totals() if self._devices else ())
+
+    def _remedy_for_sharing(self) -> str:
+        from pmuctl_kernel_pe._turns import WATCHDOG_IS_ON, WATCHDOG_OFF, has_watchdog
+
+        remedy = "sample fewer events, or end other profilers"
+        if has_watchdog(self._host):
+            return f"{WATCHDOG_IS_ON}: {WATCHDOG_OFF}, {remedy}"
+        return remedy
 
     def _note(self, text: str) -> None:
         if text not in self.notes:
