@@ -19,11 +19,13 @@ NOTICE = "<!-- Written by scripts/reference.py. -->"
 SENSORS = "temp1 in0 curr1 power1 energy1 fan1 humidity1 freq1"
 MACHINE = {f"sys/class/hwmon/hwmon0/{sensor}_input": "1" for sensor in SENSORS.split()}
 MACHINE["sys/class/hwmon/hwmon0/name"] = "chip"
-TYPES = "Pmu Scope Event Metric ResolvedEvent Term Target Host Missing Opened Narrowed"
-TYPES += " Reset Lagging Check Comparison"
+TYPES = (
+    "Pmu Scope Event Metric ResolvedEvent Term Target Host Missing Opened Narrowed Reset Lagging "
+    "Check Comparison"
+)
 HELPERS = (
     "read_text list_folder parse_cpu_list safe_name drive_serial run_as_root "
-    "NvmeGuard ProcessTree ProcessStat"
+    "NvmeGuard ProcessTree ProcessStat Trial"
 )
 SUBCOMMAND_HELPERS = (
     "add_target_arguments chosen_target complete_target threads_of Launcher Command Interrupts "
@@ -33,6 +35,7 @@ SUBCOMMAND_HELPERS = (
 EVENT_FIELDS = {
     "For presentation": "topic category bit_names expression_scale on_request headline warn_above "
     "deprecated",
+    "For devices": "since_open passive unasked_every",
     "For kernel events": "type config1 config2 config3 settings per_package cpus",
 }
 
@@ -108,7 +111,8 @@ def hooks_page() -> Iterator[str]:
 
 def helper(name: str, offered: object) -> Iterator[str]:
     """A function, or a class with its fields and public methods."""
-    yield f"### `{name}{'' if attrs.has(offered) else parameters(offered)}`"
+    is_plain = attrs.has(offered) or offered is pmuctl.Trial
+    yield f"### `{name}{'' if is_plain else parameters(offered)}`"
     yield inspect.getdoc(offered) or ""
     if inspect.isclass(offered):
         members = {member: getattr(offered, member) for member in vars(offered) if member[0] != "_"}

@@ -106,6 +106,21 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: pmuctl_nvme_resets_total{instance="db1",plugin="nvme",device="bad",serial="BAD"}
+        values: 0x10 1x20
+      - series: pmuctl_nvme_resets_total{instance="db1",plugin="nvme",device="good",serial="GOOD"}
+        values: 2x30
+    alert_rule_test:
+      - {alertname: NvmeResets, eval_time: 9m, exp_alerts: []}
+      - alertname: NvmeResets
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: db1, plugin: nvme, device: bad, serial: BAD}
+            exp_annotations:
+              summary: Drive BAD on db1 was reset in the last hour
+
+  - interval: 1m
+    input_series:
       - series: pmuctl_up{instance="db1",plugin="nvme",device="bad",serial="BAD"}
         values: 0x30
       - series: pmuctl_up{instance="db1",plugin="nvme",device="good",serial="GOOD"}

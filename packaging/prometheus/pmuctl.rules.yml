@@ -38,6 +38,13 @@ groups:
             Drive {{ $labels.serial }} on {{ $labels.instance }} had data errors that it could not
             correct in the last hour
 
+      - alert: NvmeResets
+        expr: increase(pmuctl_nvme_resets_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Drive {{ $labels.serial }} on {{ $labels.instance }} was reset in the last hour
+
       - alert: NvmeThrottling
         expr: >-
           rate(pmuctl_nvme_smart_thermal_t1_time_seconds_total[10m])

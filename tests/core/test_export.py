@@ -231,3 +231,27 @@ def test_the_service_is_hardened():
     done = subprocess.run(judge, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Unknown key" not in done.stderr
+
+
+def test_an_event_that_failed_to_open_is_tried_again_while_the_rest_stay_open(boxes, tmp_path):
+    (tmp_path / "pair.py").write_text(f"""
+import os, time
+from pmuctl import Event, Missing, Opened, Pmu, hookimpl
+
+discover = hookimpl(lambda: [Pmu("pair")])
+list_events = hookimpl(lambda: [Event("opened", kind="gauge"), Event("shy", kind="gauge")])
+read = hookimpl(lambda events, handle: [handle] * len(events))
+
+@hookimpl(specname="open")
+def open_pair(events):
+    with open({str(tmp_path / "opens")!r}, "a") as log:
+        log.write(".")
+    why = None if os.path.exists({str(tmp_path / "ready")!r}) else Missing("it is not ready")
+    return Opened(time.time_ns() // 1000, [why if e.name == "shy" else None for e in events])
+""")
+    with listening(boxes, "--plugin-file", tmp_path / "pair.py", "--min-interval", "0") as exporter:
+        first = by_device(get(exporter.url), "pmuctl_pair_opened")
+        eventually(lambda: get(exporter.url) and (tmp_path / "opens").read_text() == "..")
+        assert by_device(get(exporter.url), "pmuctl_pair_opened") == first
+        (tmp_path / "ready").touch()
+        eventually(lambda: by_device(get(exporter.url), "pmuctl_pair_shy"))

@@ -31,7 +31,8 @@ THEIR_NAMES = {
 def pages(listing, drive):
     """The prefixes of the drive's events in the output of `list -j`."""
     entries = [entry for entry in json.loads(listing) if entry.get("Unit") == f"nvme_{drive}"]
-    return {entry["EventName"].partition("_")[0] for entry in entries if "EventName" in entry}
+    names = (entry["EventName"] for entry in entries if "EventName" in entry)
+    return {name.partition("_")[0] for name in names} - {"nvme"}
 
 
 def admin_commands(guest, command):
@@ -225,3 +226,23 @@ def test_error_count_follows_rejected_commands_and_we_add_none(guest, fabric):
     rows = json_lines(guest.run("pmuctl read -j --plugin nvme").stdout)
     totals = {row["event"]: row["value"] for row in rows if row["pmu"] == f"nvme_{fabric}"}
     assert totals["smart_num_err_log_entries"] == newest() == 3
+
+
+def test_thresholds_and_capacity_equal_nvme_clis(guest):
+    identity = json.loads(guest.run("nvme id-ctrl /dev/nvme0 -o json").stdout)
+    rows = json_lines(guest.run("pmuctl read -j 'nvme0/nvme_*/'").stdout)
+    ours = {row["event"]: row["raw"] for row in rows}
+    assert ours["nvme_warning_temperature"] == identity["wctemp"]
+    assert ours["nvme_critical_temperature"] == identity["cctemp"]
+    assert ours["nvme_capacity"] == int(guest.run("blockdev --getsize64 /dev/nvme0n1").stdout)
+
+
+def test_the_ocp_log_shows_itself_fresh_under_writes(guest):
+    work = "dd if=/dev/zero of=/dev/nvme3n1 bs=512000 count=40 oflag=direct status=none"
+    rule = "ocp_media_bytes_written / smart_data_units_written < 1.1"
+    done = guest.run(f"""
+        [[ $(xargs </sys/block/nvme3n1/device/serial) == DATACENTER3 ]] || exit 9
+        pmuctl stat --device nvme3 -e ocp_media_bytes_written --assert '{rule}' \
+            -- sh -c '{work}; {work}; {work}'
+    """)
+    assert " old" not in done.stderr

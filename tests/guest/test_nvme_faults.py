@@ -117,3 +117,18 @@ def test_a_command_that_timed_out_is_not_sent_again(fresh_guest, event):
     reasons = [row["reason"] for row in json_lines(done.stdout)]
     assert len(reasons) == 10
     assert all("log page 02h timed out after 3 s" in reason for reason in reasons)
+
+
+def test_three_resets_fail_a_gate_for_that_drive_alone(fresh_guest):
+    done = fresh_guest.run(
+        """
+        [[ $(xargs </sys/class/nvme/nvme0/serial) == PLAIN0 ]] || exit 9
+        pmuctl stat -j -e nvme_resets,nvme_state --assert 'nvme_resets == 0' \
+            -- sh -c 'for _ in 1 2 3; do nvme reset /dev/nvme0; done'
+    """,
+        check=False,
+    )
+    assert done.returncode == 3 and done.stderr.count("failed on") == 1
+    rows = json_lines(done.stderr)
+    assert [float(row["counter-value"]) for row in rows] == [3] + [0] * 7
+    assert "resets that overlap count as one" in rows[0]["reason"]

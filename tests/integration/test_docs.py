@@ -65,6 +65,15 @@ def test_the_tutorial(author):
         assert re.search(pattern, text), text
 
 
+@pytest.mark.skipif(not os.path.isdir("/sys/class/net/lo"), reason="needs a loopback interface")
+def test_the_example_of_a_check(author):
+    pages = DOCS / "writing-a-plugin.md", DOCS / "verifying.md"
+    parts = (next(text for _, kind, text in blocks(page) if kind == "python") for page in pages)
+    (author.folder / "net.py").write_text("".join(parts))
+    shown = author("PMUCTL_PLUGINS=none pmuctl doctor --verify -j --plugin-file net.py || true")
+    assert int(re.search(r'"measured": (\d+), "expected": 50000', shown)[1]) >= 50_000
+
+
 def test_a_new_plugin_installs_counts_and_passes_its_tests(author):
     shown = author("""
         pmuctl plugins new mine; cd pmuctl-mine; pip install .; pytest; pmuctl plugins check mine

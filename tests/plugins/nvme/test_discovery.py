@@ -5,6 +5,7 @@ import pytest
 from pmuctl import Host
 from pmuctl.testing import assert_conforms
 from pmuctl_nvme._events import EVENTS
+from pmuctl_nvme._facts import FACTS
 
 
 def test_controllers_are_described_from_sysfs_alone(machine):
@@ -41,7 +42,7 @@ def test_without_a_drive_events_are_explained_and_can_be_listed(machine):
     _, _, err = machine.run("stat", "-e", "smart_temperature", "--", "true")
     assert "no NVMe controller was found" in err
     assert machine.listed() == set()
-    assert len(machine.listed("--all")) == len(EVENTS)
+    assert len(machine.listed("--all")) == len(EVENTS) + len(FACTS)
 
 
 def test_identity_survives_renumbering(machine):

@@ -59,10 +59,13 @@ def test_no_other_opcode_reaches_the_ioctl(monkeypatch, opcode):
 
 
 def test_listing_hides_what_a_drive_lacks_and_reads_no_log(machine, drive):
-    assert machine.listed() == BASIC
-    assert machine.listed("--all") == NAMES
+    def fields(*options):
+        return {name for name in machine.listed(*options) if not name.startswith("nvme_")}
+
+    assert fields() == BASIC
+    assert fields("--all") == NAMES
     drive.with_groups(fdp=[1]).with_zones(1)
-    assert machine.listed() == set(STANDARD)
+    assert fields() == set(STANDARD)
     assert drive.log_reads == []
 
 

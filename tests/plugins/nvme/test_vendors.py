@@ -1,6 +1,10 @@
 """Vendors' pages: when each is asked for, and when its answer is believed."""
 
+import contextlib
+
 import pytest
+
+import pmuctl_nvme
 
 OCP_UUID = "c194d55be0944794a21d29998f56be6f"
 SOLIDIGM_UUID = "9619586ec11b43adaaaa654187f6bbb2"
@@ -10,7 +14,7 @@ VOLUME, INSTANCE = "Amazon Elastic Block Store", "Amazon EC2 NVMe Instance Stora
 
 
 def prefixes(names):
-    return {name.partition("_")[0] for name in names}
+    return {name.partition("_")[0] for name in names} - {"nvme"}
 
 
 def values(machine, glob):
@@ -108,6 +112,42 @@ def test_ocps_markers_are_no_numbers(machine, drive):
         "ocp_capacitor_health",
         "ocp_endurance_estimate",
     ]
+
+
+def test_all_ones_are_no_count_in_the_ocp_log(machine, drive):
+    drive.logs[0xC0] = [drive.ocp_page({(40, 8): 2**64 - 1, (32, 6): 7, (88, 4): 2**32 - 1})]
+    found = values(machine, "ocp_*")
+    assert found["ocp_bad_system_blocks"] is found["ocp_erase_count_max"] is None
+    assert found["ocp_bad_user_blocks"] == 7
+
+
+@pytest.mark.parametrize(("stated", "shown"), [(20_100_000, None), (201 * 10**14, 201 * 10**14)])
+def test_an_endurance_estimate_in_gigabytes_is_not_taken_for_bytes(machine, drive, stated, shown):
+    drive.logs[0xC0] = [drive.ocp_page({(176, 16): stated, (494, 2): 2})]
+    row = machine.read("ocp_endurance_estimate")
+    assert row["value"] == shown
+    assert shown or "20,100,000 cannot be in bytes" in row["reason"]
+
+
+def test_the_exporter_asks_again_for_a_page_that_was_blank(machine, drive):
+    from pmuctl import Catalog, Host
+    from pmuctl._sources.selection import Selection
+    from pmuctl._sources.watch import Watch
+    from pmuctl.testing import SteppedClock
+
+    drive.advertising(0xC0).logs[0xC0] = [{}, {}, drive.ocp_page({MEDIA_WRITTEN: 5})]
+    clock = SteppedClock()
+    host = Host(*(machine.root / name for name in ("sys", "proc", "dev")), clock=clock)
+    with (
+        Catalog(host, plugins={"nvme": pmuctl_nvme}) as catalog,
+        contextlib.closing(Watch(catalog, Selection([]))) as watch,
+    ):
+        seen = []
+        for _ in range(4):
+            totals = list(watch.read())[-1].lifetimes
+            seen.append(totals.figure(totals.table.find("ocp_media_bytes_written")[0]).value)
+            clock.advance(10)
+    assert (seen[0], seen[-1]) == (None, 5)
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -73,6 +73,10 @@ class Event:
     cpus: tuple[int, ...] | None = None
     #: Reading it has a cost or side effect, so commands that read everything leave it out.
     on_request: bool = False
+    #: A device's counter that starts when it is opened, and so has no lifetime total to `read`.
+    since_open: bool = False
+    #: It is known without asking the device, so its number does not show that the device is up.
+    passive: bool = False
     #: Reading it can keep its device awake, so `top` and `export`, unless they are asked for it,
     #: leave so many seconds between reads.
     unasked_every: float | None = None

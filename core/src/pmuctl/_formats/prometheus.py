@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, cast
 
 from prometheus_client import Metric, generate_latest
 
+from pmuctl._api.pmu import Pmu
 from pmuctl._api.text import printable
 from pmuctl._formats.series_names import label_name, series_name
 from pmuctl._formats.units import converted
+from pmuctl._resolve.drive_names import DriveNames
 from pmuctl._results.devices import Device, Line
 from pmuctl._results.figure import State
 
@@ -24,7 +26,11 @@ _TAKEN = ("job", "instance", "le", "quantile", "plugin", "device", "pmu")
 _UP, _INFO = "pmuctl_up", "pmuctl_pmu_info"
 _DURATION, _TIMESTAMP = "pmuctl_read_duration_seconds", "pmuctl_read_timestamp_seconds"
 _UNCERTAINTY = "pmuctl_uncertainty"
+_AGE, _DRIVE, _PRIMARY = "pmuctl_max_age_seconds", "pmuctl_drive_info", "pmuctl_drive_primary"
 _OWN = {
+    _AGE: "How old the PMU's figures may be, where it may refresh them late",
+    _DRIVE: "The drive that the PMU is of, and what node_exporter calls the PMU",
+    _PRIMARY: "1 for each disk, and for one of the ports that repeat a drive's figures",
     _UNCERTAINTY: "How far a series may be off, in its own unit, where that is over 5%",
     _UP: "Whether the latest read of the PMU gave any number",
     _INFO: "The PMU's present name, and what else is known of it",
@@ -53,8 +59,9 @@ class _Families:
         return [self._families[name] for name in sorted(self._families)]
 
 
-def exposition(devices: Iterable[Device]) -> bytes:
+def exposition(devices: Sequence[Device], drives: Mapping[Pmu, DriveNames]) -> bytes:
     families = _Families()
+    _add_drives(families, devices, drives)
     for device in devices:
         identity = _identity(device)
         if not device.stand_in:
@@ -62,6 +69,20 @@ def exposition(devices: Iterable[Device]) -> bytes:
                 families.add(name, _OWN[name], labels, value)
         _add_values(families, device, identity)
     return generate_latest(cast(Any, families))
+
+
+def _add_drives(
+    families: _Families, devices: Sequence[Device], drives: Mapping[Pmu, DriveNames]
+) -> None:
+    chosen = set()
+    for device in sorted(devices, key=lambda device: (not device.up, device.key)):
+        if device.pmu and device.pmu in drives and not device.gone:
+            names, identity = drives[device.pmu], _identity(device)
+            labels = _texts({"drive": names.drive, "node_name": names.node_name})
+            families.add(_DRIVE, _OWN[_DRIVE], identity | labels, 1)
+            source = device.key[0], names.drive
+            families.add(_PRIMARY, _OWN[_PRIMARY], identity, names.is_disk or source not in chosen)
+            chosen.add(source)
 
 
 def _identity(device: Device) -> dict[str, str]:
@@ -82,6 +103,8 @@ def _own_series(
         facts = {label_name(name): text for name, text in device.labels.items()}
         facts = {f"pmu_{name}" if name in _TAKEN else name: text for name, text in facts.items()}
         yield _INFO, _texts(facts | {"pmu": device.name}) | identity, 1
+    if ages := [line.level.age for line in device.lines if line.level and line.level.age]:
+        yield _AGE, identity, round(max(ages), 3)
     if device.read_seconds is not None:
         yield _DURATION, identity, round(device.read_seconds, 6)
     if device.read_at is not None:

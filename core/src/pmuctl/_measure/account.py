@@ -8,8 +8,9 @@ from operator import sub
 from typing import Any
 
 from pmuctl._api.events import Event
-from pmuctl._api.readings import Missing, Reset
+from pmuctl._api.readings import Lagging, Missing, Reset
 from pmuctl._measure.batch import Batch, Opening, Snapshot, safe_gap
+from pmuctl._measure.lag import Lag, worst
 from pmuctl._measure.tick import (
     CAUGHT_UP,
     IDLE,
@@ -25,6 +26,7 @@ from pmuctl._measure.tick import (
 
 # Far past any real counter, and still within a float's range after scaling.
 _TOO_LARGE = 1 << 256
+_OLDEST = 1e9  # seconds
 _LATE_START = Missing("its first reading came after the start")
 
 #: Values that were read together, and the times for which they were enabled and running.
@@ -73,6 +75,8 @@ class Account:
         self.failing: dict[int, Missing] = {}
         #: Those that were failing when an interval ended.
         self._behind: dict[int, Missing] = {}
+        #: Those whose latest reading was `Lagging`.
+        self.lags: dict[int, Lag] = {}
 
     def restart(self, now_ns: int) -> None:
         """Forgets every baseline. Unless one is added, the first snapshot serves as it."""
@@ -186,15 +190,15 @@ class Account:
             self._fast = []
 
     def _add_one(self, at: int, value: Any, enabled: int, running: int, sums: Sums | None) -> None:
-        false_change = None
+        given = value
         if type(value) is not int or not -_TOO_LARGE < value < _TOO_LARGE:
-            if isinstance(value, Reset) and isinstance(value.why, Missing):
-                value, false_change = value
             value = self._vet(value)
             if isinstance(value, Missing):
                 self.failing[at] = value
                 return
         last = self._last[at]
+        if self.lags or isinstance(given, Lagging):
+            self._note_lag(at, given, is_first=last is None or sums is None)
         self._last[at] = value, enabled, running, self.read_at, self.read_ns
         if sums is None or at in self._gauges:
             return
@@ -205,8 +209,8 @@ class Account:
             elif not self._awaits_baseline:
                 sums.lost[row] = _LATE_START
             return
-        if false_change:
-            sums.lost[row] = false_change
+        if isinstance(given, Reset):
+            sums.lost[row] = given.why
             return
         if behind:
             sums.shifted[row] = CAUGHT_UP
@@ -241,6 +245,14 @@ class Account:
         sums.enabled[row] += enabled or 1
         sums.running[row] += running or 1
 
+    def _note_lag(self, at: int, given: object, *, is_first: bool) -> None:
+        if isinstance(given, Lagging):
+            age, earlier = int(min(given.age, _OLDEST) * 1e9), self.lags.get(at)
+            opening = age if is_first else earlier.opening_ns if earlier else 0
+            self.lags[at] = Lag(0 if at in self._gauges else opening, age, bool(given.stale))
+        elif not isinstance(given, Reset):
+            self.lags.pop(at, None)
+
     def _could_gain(self, event: Event, change: int, window_ns: int) -> bool:
         seconds = (window_ns + self.read_ns + self._opening_read_ns) / 1e9 + (event.refresh or 0)
         if window_ns and event.max_rate:
@@ -253,6 +265,10 @@ class Account:
     def _vet(self, value: Any) -> int | Missing:
         if isinstance(value, Missing):
             return value
+        if (isinstance(value, Reset) and isinstance(value.why, Missing)) or (
+            isinstance(value, Lagging) and isinstance(value.age, (int, float)) and value.age >= 0
+        ):
+            value = value.value
         try:
             number = as_integer(value)
         except Exception:
@@ -275,6 +291,10 @@ class Account:
             for at in () if self._fast else self._gauges:
                 if at not in self.failing and (last := self._last[at]):
                     sums.add((self.rows[at],), last[:1], span)
+        for at, lag in self.lags.items():
+            sums.lags[self.rows[at]] = worst((sums.lags.get(self.rows[at], lag), lag))
+            if at not in self._gauges:
+                self.lags[at] = lag._replace(opening_ns=lag.closing_ns)
         if self._is_late:
             self._leave_fast_path()
             sums.shifted.update(dict.fromkeys(self.rows, LATE))

@@ -7,6 +7,7 @@ from operator import attrgetter
 
 from pmuctl._api.readings import Missing
 from pmuctl._measure.account import Account
+from pmuctl._measure.lag import Lag
 from pmuctl._measure.reader import Sweep
 from pmuctl._measure.rows import Layout
 from pmuctl._measure.tick import DISABLED, JITTER_NS, Raw, Sums, Tick
@@ -150,6 +151,14 @@ class Accounts:
                     if isinstance(other, int):
                         values[row] = value + other if isinstance(value, int) else value
         return values
+
+    def present_lags(self) -> dict[int, Lag]:
+        """Those of the readings that `present` gives. An old total is still a total."""
+        return {
+            each.rows[at]: Lag(0, lag.closing_ns, stale=False)
+            for each in self._accounts.values()
+            for at, lag in each.lags.items()
+        }
 
     def failing(self) -> dict[int, Missing]:
         """By row: why its latest reading failed."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING
 
 from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.readings import Missing
@@ -15,6 +16,9 @@ from pmuctl._measure.tick import Raw, Tick
 from pmuctl._measure.totals import Totals
 from pmuctl._plugins.registry import DeviceKey
 from pmuctl._resolve.catalog import Catalog
+
+if TYPE_CHECKING:
+    from pmuctl._measure.refresh import RefreshWait
 
 
 class Meter:
@@ -29,10 +33,12 @@ class Meter:
         aggregation: Aggregation = "global",
         scale: bool = True,
         totalled: bool = True,
+        refresh_wait: RefreshWait | None = None,
     ) -> None:
         """Unless it is `totalled`, `total` has only the times."""
         self.clock = catalog.host.clock
         self.closed = False
+        self._refresh_wait = refresh_wait
         self.reader = Reader(catalog, target)
         self._host, self._target, self._aggregation = catalog.host, target, aggregation
         #: When each batch that has a schedule of its own was last read.
@@ -74,7 +80,12 @@ class Meter:
         """Give `cancelled` if the target is running on meanwhile."""
         if not self._accounts.counting:
             reader = self.reader
-            baseline = reader.prompt_baseline(cancelled) if cancelled else reader.baseline()
+            if cancelled:
+                baseline = reader.prompt_baseline(cancelled)
+            elif self._refresh_wait:
+                baseline = self._refresh_wait.baseline(reader)
+            else:
+                baseline = reader.baseline()
             self._accounts.resume(baseline)
             self._note_read([snapshot[0] for snapshot in baseline[1]], baseline[0])
 
@@ -138,6 +149,8 @@ class Meter:
         if not self._accounts.counting:
             return self.clock(), [], ()
         sweep = self.reader.read(due, wait, cancelled)
+        if wait is None and self._refresh_wait:
+            self._refresh_wait.complete(self.reader, sweep)
         self._accounts.add(sweep)
         if self._read_ns:
             self._note_read(due.batches, sweep[0])
@@ -159,6 +172,7 @@ class Meter:
             windows=[total.duration_ns] * len(total.raws),
             partial={row: why for row, why in total.partial.items() if row not in devices},
             ranges={},
+            lags=self._accounts.present_lags(),
         )
 
     def latest_readings(self) -> dict[int, Raw]:

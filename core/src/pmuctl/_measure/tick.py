@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
 from pmuctl._api.readings import Missing
+from pmuctl._measure.lag import Lag
 
 #: A counter's change or a gauge's reading, unscaled; a mean of runs may be fractional.
 #: None means that the row was not due at this tick, because of `every=`.
@@ -54,6 +55,8 @@ class Tick(NamedTuple):
     ranges: Mapping[int, tuple[float, float, float]] = _NONE
     #: How often counting was switched on again. Each stretch has errors of its own at both ends.
     restarts: int = 0
+    #: The rows whose source may refresh late, and has not shown itself fresh.
+    lags: Mapping[int, Lag] = _NONE
 
     @property
     def is_ordinary(self) -> bool:
@@ -69,9 +72,8 @@ class Tick(NamedTuple):
         """The same under other rows. `sources` has each new row's old number, if it had one."""
         columns = (pick(column, sources, 0) for column in self[3:6])
         by_row = (renumber(reasons, sources) for reasons in self[6:10])
-        return Tick._make(
-            (*self[:2], pick(self.raws, sources, None), *columns, *by_row, self.restarts)
-        )
+        raws, lags = pick(self.raws, sources, None), renumber(self.lags, sources)
+        return Tick._make((*self[:2], raws, *columns, *by_row, self.restarts, lags))
 
 
 def pick(column: Sequence[Any], sources: Sequence[int | None], absent: object) -> list[Any]:
@@ -94,7 +96,7 @@ def as_slice(rows: list[int]) -> Rows:
 class Sums:
     """A tick in the making, to which each batch's account adds."""
 
-    __slots__ = ("enabled", "idle", "lost", "missing", "raws", "running", "shifted")
+    __slots__ = ("enabled", "idle", "lags", "lost", "missing", "raws", "running", "shifted")
 
     def __init__(self, rows: int) -> None:
         self.raws = [0] * rows
@@ -107,6 +109,7 @@ class Sums:
         #: The rows that are `CAUGHT_UP` or `LATE`.
         self.shifted: dict[int, Missing] = {}
         self.idle: dict[int, Missing] = {}
+        self.lags: dict[int, Lag] = {}
 
     def rearrange(self, sources: Sequence[int | None]) -> None:
         for name in self.__slots__:
@@ -167,4 +170,5 @@ class Sums:
             self.lost,
             _NONE,
             restarts,
+            self.lags,
         )

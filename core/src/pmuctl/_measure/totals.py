@@ -7,6 +7,7 @@ from operator import add
 from typing import Any
 
 from pmuctl._api.readings import Missing
+from pmuctl._measure.lag import Lag, worst, worst_by_row
 from pmuctl._measure.rows import Row
 from pmuctl._measure.tick import CAUGHT_UP, DISABLED, IDLE, LATE, Raw, Tick
 
@@ -38,6 +39,7 @@ class Totals:
         #: The rows with a gap that a later reading may still make up for, and those past that.
         self._gaps: dict[int, Missing] = {}
         self._lost: dict[int, Missing] = {}
+        self._lags: dict[int, Lag] = {}
         self._pending: list[Tick] = []
 
     def add(self, tick: Tick) -> None:
@@ -51,6 +53,8 @@ class Totals:
         self._restarts += tick.restarts
         if tick.slack:
             self._all_slack = _added([self._all_slack, tick.slack])
+        if tick.lags or self._lags:
+            self._add_lags(tick)
         if not self._gaps and tick.is_ordinary:
             self._pending.append(tick)
             if len(self._pending) == _MOST_PENDING:
@@ -65,6 +69,18 @@ class Totals:
                 self._levels[row] = level
             elif level is not None:
                 self._add_levels(row, (level,))
+
+    def _add_lags(self, tick: Tick) -> None:
+        """A total rests on its first and its last reading, unless counting was off in between."""
+        earlier = self._lags
+        self._lags = {row: lag for row, lag in earlier.items() if not tick.running[row]}
+        for row, lag in tick.lags.items():
+            before = earlier.get(row, lag)
+            self._lags[row] = (
+                worst((before, lag))
+                if self._restarts
+                else lag._replace(opening_ns=before.opening_ns)
+            )
 
     def _add_pending(self) -> None:
         ticks, self._pending = self._pending, []
@@ -128,9 +144,8 @@ class Totals:
         slack = self._all_slack if self._restarts else _added([tick.slack for tick in ends if tick])
         times = self._time_ns, self._duration_ns
         columns = self._enabled, self._running, list(self._windows)
-        return Tick(
-            *times, raws, *columns, slack, partial, dict(self._lost), ranges, self._restarts
-        )
+        lost, restarts = dict(self._lost), self._restarts
+        return Tick(*times, raws, *columns, slack, partial, lost, ranges, restarts, self._lags)
 
 
 def _column_sums(lines: list[Sequence[int]]) -> list[int]:
@@ -186,4 +201,5 @@ def mean_of_runs(rows: Sequence[Row], runs: Sequence[Tick]) -> Tick:
     enabled, running = means([run.enabled for run in runs]), means([run.running for run in runs])
     slack = {row: total // len(runs) for row, total in _added([r.slack for r in runs]).items()}
     columns, restarts = (enabled, running, windows), max(run.restarts for run in runs)
-    return Tick(time_ns, duration_ns, raws, *columns, slack, partial, {}, ranges, restarts)
+    lags = worst_by_row(run.lags for run in runs)
+    return Tick(time_ns, duration_ns, raws, *columns, slack, partial, {}, ranges, restarts, lags)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from math import inf, isnan
 
 from pmuctl._measure.rows import Row
+from pmuctl._measure.tick import Tick
 
 Bounds = tuple[float, float]
 
@@ -13,13 +14,17 @@ ANYTHING: Bounds = -inf, inf
 _EITHER: Bounds = 0.0, 1.0
 
 
-def of_change(row: Row, raw: float, window_ns: int, restarts: int) -> Bounds:
-    """Raw: what a counter that moved by `raw` may have gained in that time."""
-    step = row.step * max(row.counters, 1) * (restarts + 1)
+def of_change(row: Row, number: int, raw: float, tick: Tick) -> Bounds:
+    """Raw: what the counter of that row, which moved by `raw`, may have gained in its window."""
+    stretches, window_ns = tick.restarts + 1, tick.windows[number]
+    step = row.step * max(row.counters, 1) * stretches
     low, high = max(raw - step, 0), raw + step
-    if row.refresh and window_ns:
+    age_ns = tick.lags[number].age_ns if number in tick.lags else 0
+    if age_ns and age_ns * stretches >= window_ns:
+        return 0, inf  # the change may be all of another time
+    if (row.refresh or age_ns) and window_ns:
         # Either reading may be that old, so the change may be of a longer or a shorter time.
-        lag = row.refresh * (restarts + 1) * 1e9 / window_ns
+        lag = ((row.refresh or 0) * 1e9 + age_ns) * stretches / window_ns
         low, high = low / (1 + lag), high / (1 - lag) if lag < 1 else inf
     return low, high
 

@@ -87,7 +87,9 @@ class BoundMetric:
         scale_by = self.formula.scale
         if not math.isfinite(result := result * scale_by):
             return MetricValue(NOT_A_NUMBER, window)
-        has_slack = tick.slack and any(row in tick.slack for row in counted)
+        has_slack = (tick.slack or tick.lags) and any(
+            row in tick.slack or row in tick.lags for row in counted
+        )
         if not (self.program.is_ratio and counted and (self._is_coarse or has_slack or spread)):
             return MetricValue(result, window, unevenness, None, slots)
         seconds = bounds.of_window(window, tick.slack.get(counted[0], 0))
@@ -105,7 +107,7 @@ class BoundMetric:
                 found.append(None)
                 continue
             window, slack = tick.windows[row], tick.slack.get(row, 0)
-            change = bounds.of_change(self._rows[row], raw, window, tick.restarts)
+            change = bounds.of_change(self._rows[row], row, raw, tick)
             if window != tick.windows[first] and (
                 slack or first in tick.slack or abs(window - tick.windows[first]) > JITTER_NS
             ):

@@ -12,6 +12,7 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from pmuctl._api.errors import PmuctlError
 from pmuctl._api.readings import Missing
+from pmuctl._measure.lag import Lag
 from pmuctl._measure.tick import Tick
 from pmuctl._record import schema
 from pmuctl._record.schema import Header, Setup, decode, decode_reason
@@ -207,7 +208,12 @@ class Recording:
         if not all(0 <= row < rows and _is_time(time) for row, time in slack.items()):
             raise ValueError("its times are not valid")
         partial, lost = (self._by_row(record, key, rows) for key in ("partial", "lost"))
-        return Tick(*times, raws, enabled, running, windows, slack, partial, lost, {}, restarts)
+        lags = {int(row): Lag(*lag) for row, lag in record.get("lags", {}).items()}
+        if not all(0 <= row < rows and all(map(_is_time, lag[:2])) for row, lag in lags.items()):
+            raise ValueError("its times are not valid")
+        lags = {row: lag._replace(stale=bool(lag.stale)) for row, lag in lags.items()}
+        columns = raws, enabled, running, windows
+        return Tick(*times, *columns, slack, partial, lost, {}, restarts, lags)
 
     def _by_row(self, record: dict[str, Any], key: str, rows: int) -> dict[int, Missing]:
         reasons = {int(row): self._reasons[number] for row, number in record.get(key, {}).items()}

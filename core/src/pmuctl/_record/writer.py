@@ -80,7 +80,7 @@ class Recorder(Consumer):
         """The keys that a plain tick lacks."""
         if len(self._reasons) > _MOST_REASONS:
             self._reasons.clear()
-        rare = {"slack": tick.slack, "restarts": tick.restarts}
+        rare = {"slack": tick.slack, "restarts": tick.restarts, "lags": tick.lags}
         record: dict[str, Any] = {key: value for key, value in rare.items() if value}
         if tick.running != tick.enabled:
             record["running"] = _runs(tick.running)

@@ -209,6 +209,15 @@ class Catalog:
         """From now on, each device is asked only once what it supports."""
         self._probed = {}
 
+    def _offers_more(self, key: DeviceKey) -> bool:
+        """Whether a device, if it is asked again, has something that it lacked."""
+        pmu = self._registry.present().get(key)
+        if pmu is None or not self._probed or pmu not in self._probed:
+            return False
+        lacked = {item.name for item in self._probed[pmu] if item.missing}
+        again = self._offers([pmu], True)[pmu] if lacked else ()
+        return any(item.name in lacked and not item.missing for item in again)
+
     def _refresh(self, renew: Collection[DeviceKey]) -> bool:
         """Looks again at which devices there are, and says whether that has changed."""
         if self._drives is not None:

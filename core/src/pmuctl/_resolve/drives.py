@@ -55,7 +55,7 @@ class DriveChoice:
         # Under native multipath, the device is a subsystem with a link to each controller.
         return [device, *(path for path in map(_real, _children(device)) if path in controllers)]
 
-    def _owners(self, pmu: Pmu) -> set[Path]:
+    def owners(self, pmu: Pmu) -> set[Path]:
         """The folders of the drive that the PMU is of; none if it is no drive's."""
         if pmu.sysfs_path is not None:
             path = _real(pmu.sysfs_path)
@@ -66,13 +66,13 @@ class DriveChoice:
 
     def keeps(self, pmu: Pmu) -> bool:
         if pmu not in self._kept:
-            owners = self._owners(pmu)
+            owners = self.owners(pmu)
             self._kept[pmu] = not owners or bool(owners & self._chosen)
         return self._kept[pmu]
 
     def pmus_by_drive(self, pmus: Iterable[Pmu]) -> dict[str, list[str]]:
         """By named drive, the PMUs that are of it. Under "" are those of any chosen device."""
-        owners = {pmu.name: self._owners(pmu) for pmu in pmus}
+        owners = {pmu.name: self.owners(pmu) for pmu in pmus}
         return {
             name: [pmu for pmu, its in owners.items() if its & folders]
             for name, folders in (self._named | {"": self._chosen}).items()

@@ -72,16 +72,23 @@ def pmus_to_read(catalog: Catalog, plugins: Sequence[str]) -> list[Pmu]:
 
 
 def has_present_value(pmu: Pmu, event: Event) -> bool:
-    return pmu.scope is Scope.DEVICE or (pmu.scope is Scope.TARGET and event.kind == "gauge")
+    if event.kind == "gauge":
+        return pmu.scope in (Scope.DEVICE, Scope.TARGET)
+    return pmu.scope is Scope.DEVICE and not event.since_open
 
 
-def everything_readable(catalog: Catalog, pmus: Iterable[Pmu]) -> list[ResolvedEvent]:
-    """The PMUs' events that are not known to be unsupported, and that may be read unasked."""
+def everything_readable(
+    catalog: Catalog, pmus: Iterable[Pmu], *, over_time: bool = False
+) -> list[ResolvedEvent]:
+    """The PMUs' events that are not known to be unsupported, and that may be read unasked.
+
+    `over_time` adds the counters that have no present value.
+    """
     return [
         catalog._resolve_listed(pmu, item)
         for pmu, items in catalog.offers(pmus).items()
         for item in items
         if isinstance(item, Event)
-        and has_present_value(pmu, item)
+        and (over_time or has_present_value(pmu, item))
         and not (item.on_request or is_hidden(item))
     ]

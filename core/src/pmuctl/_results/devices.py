@@ -36,6 +36,8 @@ class Caption(NamedTuple):
     warn_above: float | None = None
     #: Whether it is shown only while it warns.
     quiet: bool = False
+    #: As for an `Event`.
+    passive: bool = False
 
 
 class WatchedTable(Table):
@@ -87,6 +89,7 @@ class Device:
     name: str
     labels: Mapping[str, str] = attrs.field(factory=dict)
     lines: list[Line] = attrs.field(factory=list)
+    pmu: Pmu | None = None
     #: Whether its latest read gave any number.
     up: bool = False
     gone: bool = False
@@ -115,6 +118,10 @@ class Devices(Consumer):
     def start(self, table: Table) -> None:
         assert isinstance(table, WatchedTable)
         self._table, self.lacking = table, table.lacking
+        passive = {number for number, caption in table.captions.items() if caption.passive}
+        asked = {row.pmu for number, row in enumerate(table.events) if number not in passive}
+        #: The rows whose numbers say nothing of whether their device is up.
+        self._passive = {number for number in passive if table.events[number].pmu in asked}
         self._lines = {n: Line(table.rows[n], caption) for n, caption in table.captions.items()}
 
     def tick(self, view: View) -> None:
@@ -132,7 +139,7 @@ class Devices(Consumer):
         now = self._clock()
         for number, row in enumerate(self._table.events):
             device = devices.get(self._table.pmus[row.pmu][0])
-            if device is not None and not device.up:
+            if device is not None and not device.up and number not in self._passive:
                 read_at, read_ns = view.reads.get(number, (0, 0))
                 level = view.lifetimes.figure(number)
                 device.up = bool(level and level.value is not None)
@@ -170,4 +177,4 @@ def _updated(line: Line, view: View, number: int) -> Line:
 def _device(key: DeviceKey, pmu: Pmu | None) -> Device:
     if pmu is None:
         return Device(key=key, name="system", stand_in=True)
-    return Device(key=key, name=pmu.name, labels=pmu.labels, stand_in=pmu.absent is not None)
+    return Device(key=key, name=pmu.name, labels=pmu.labels, pmu=pmu, stand_in=bool(pmu.absent))

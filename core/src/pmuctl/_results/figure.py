@@ -23,7 +23,7 @@ class State(enum.Enum):
 class Note(NamedTuple):
     """Something that a reader must know so as not to mistake a number."""
 
-    #: `partial`, `narrowed`, `uncertain`, `window` or `caveat`.
+    #: `partial`, `narrowed`, `uncertain`, `window`, `age` or `caveat`.
     kind: str
     #: A few words, to stand beside the number.
     label: str
@@ -57,6 +57,8 @@ class Figure(NamedTuple):
     range: tuple[float, float, float] | None = None
     #: Over several runs: the standard error of `value`.
     error: float | None = None
+    #: The most seconds by which its readings may lag, if its source may refresh them late.
+    age: float | None = None
 
     @property
     def seconds(self) -> float:

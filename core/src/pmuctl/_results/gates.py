@@ -108,6 +108,8 @@ def _objection(rule: BoundMetric, view: View, gauges: Sequence[Raw], when: str) 
         name = next((r.name for r in rows if r.names_narrowing), None)
         spelt = name and name.replace("-", "\\-").replace("/", "@")
         return f"{evidence}, but {narrowed(figure, spelt)}"
+    if figure.age:
+        return f"{evidence}, but {figure.cause('age')}"
     return f"{evidence}, which is too coarse to decide; {TOO_COARSE}"
 
 

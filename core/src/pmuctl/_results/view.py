@@ -10,6 +10,7 @@ from pmuctl._api.readings import Missing
 from pmuctl._measure.rows import Row
 from pmuctl._measure.tick import CAUGHT_UP, DISABLED, IDLE, LATE, Raw, Tick
 from pmuctl._measure.totals import mean_and_error
+from pmuctl._results import ages
 from pmuctl._results.figure import Figure, Note, State, lasting_notes, state_of
 from pmuctl._results.table import Table
 
@@ -60,7 +61,7 @@ class View:
         self._figures: dict[int, Figure | None] = {}
         #: Whether each event either has an integer and only its lasting notes, or can never have
         #: a number. That is nearly always, and spares a format from making a figure for each.
-        self.is_plain = not (runs or tick.partial or tick.ranges) and self._is_even()
+        self.is_plain = not (runs or tick.partial or tick.ranges or tick.lags) and self._is_even()
 
     def _is_even(self) -> bool:
         tick, failed = self.tick, self.table.failed
@@ -134,9 +135,23 @@ class View:
             notes += lasting_notes(row)
         value, state = self.table.scalers[number](raw), state_of(notes) if notes else State.WHOLE
         error = self._error(number) if self.runs else None
-        return Figure(
+        figure = Figure(
             row, state, value, None, notes, window, None, None, raw, enabled, running, levels, error
         )
+        return self._aged(figure, [number]) if tick.lags else figure
+
+    def _aged(self, figure: Figure, rows: Sequence[int]) -> Figure:
+        """With how old its readings may be; or withheld, if they were shown to be too old."""
+        tick, events = self.tick, self.table.events
+        lags = {row: tick.lags[row] for row in rows if row in tick.lags}
+        for row, lag in lags.items():
+            is_off = lag.age_ns * (tick.restarts + 1) > TOLERANCE * tick.windows[row]
+            if lag.stale and is_off and events[row].kind == "counter":
+                return self._missing(figure.row, ages.STALE, figure.enabled, figure.running)
+        if not lags:
+            return figure
+        age = max(lag.age_ns for lag in lags.values()) / 1e9
+        return figure._replace(notes=(*figure.notes, ages.note(age)), age=age)
 
     def _error(self, number: int) -> float | None:
         samples = [raw for run in self.runs if isinstance(raw := run.raws[number], (int, float))]
@@ -172,7 +187,9 @@ class View:
         if value is None:
             return None
         if isinstance(value, Missing):
-            return self._missing(row, value, tick.duration_ns, tick.duration_ns)
+            figure = self._missing(row, value, tick.duration_ns, tick.duration_ns)
+            aged = self._aged(figure, metric.input_rows) if tick.lags else figure
+            return aged if aged.missing is ages.STALE else figure  # as after a division by 0
         notes = self._time_notes(metric.input_rows) if tick.partial else ()
         running = tick.duration_ns if notes or metric.is_seldom else window
         if unevenness:
@@ -184,7 +201,8 @@ class View:
         figure = Figure(
             row, state, value, None, notes, window, None, None, None, running, running, None, error
         )
-        return _bounded(figure, bounds, row.unit) if bounds else figure
+        figure = _bounded(figure, bounds, row.unit) if bounds else figure
+        return self._aged(figure, metric.input_rows) if tick.lags else figure
 
     def compute(self, metric: BoundMetric, gauges: Sequence[Raw] = ()) -> MetricValue:
         tick = self.tick
@@ -231,13 +249,12 @@ class View:
     def _rate_bounds(self, number: int) -> tuple[float, float] | None:
         tick, row = self.tick, self.table.events[number]
         raw, window, slack = tick.raws[number], tick.windows[number], tick.slack.get(number, 0)
-        if not (row.step or row.refresh or slack) or not isinstance(raw, (int, float)):
+        is_rough = row.step or row.refresh or slack or number in tick.lags
+        if not is_rough or not isinstance(raw, (int, float)):
             return None
         from pmuctl._metrics import bounds
 
-        change = bounds.multiply(
-            bounds.of_change(row, raw, window, tick.restarts), (row.scale, row.scale)
-        )
+        change = bounds.multiply(bounds.of_change(row, number, raw, tick), (row.scale, row.scale))
         return bounds.divide(change, bounds.of_window(window, slack))
 
     def rates(self) -> tuple[list[float | Missing | None], dict[int, float]]:

@@ -7,14 +7,14 @@ import os
 import signal
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 
 from pmuctl._api.errors import CommandError
 from pmuctl._api.readings import Missing
 from pmuctl._measure.command import Command
-from pmuctl._measure.ending import Ending
+from pmuctl._measure.ending import Ending, wait_readable
 from pmuctl._measure.meter import Meter
 from pmuctl._measure.rows import Aggregation
 from pmuctl._measure.timeline import Timeline
@@ -24,6 +24,9 @@ from pmuctl._results.view import View
 from pmuctl._sources.interrupts import GRACE, Interrupts
 from pmuctl._sources.launch import Launcher
 from pmuctl._sources.query import Query
+
+if TYPE_CHECKING:
+    from pmuctl._measure.refresh import RefreshWait
 
 _LONG_BLOCK_NS = 100_000_000
 _OVERRAN = Missing(
@@ -55,6 +58,8 @@ class RunSpec(NamedTuple):
     pre: str | None = None
     post: str | None = None
     sync: bool = False
+    #: The most seconds to wait, at each end, for sources that refresh late.
+    refresh_wait: float | None = None
 
 
 class Runs:
@@ -64,8 +69,12 @@ class Runs:
     """
 
     def __init__(
-        self, spec: RunSpec, extensions: Sequence[Callable[[Timeline, Meter], None]]
+        self,
+        spec: RunSpec,
+        extensions: Sequence[Callable[[Timeline, Meter], None]],
+        note: Callable[[str], None],
     ) -> None:
+        self._note = note
         self.status = 0
         self._spec = spec
         self._extensions = extensions
@@ -142,6 +151,7 @@ class Runs:
                 aggregation=spec.aggregation,
                 scale=spec.scale,
                 totalled=spec.totalled,
+                refresh_wait=self._refresh_wait(spec.refresh_wait) if spec.refresh_wait else None,
             )
             run.callback(meter.close)
             table = query.table(meter.layout)
@@ -155,6 +165,22 @@ class Runs:
             if command is not None:
                 command.start()
             yield from self._count(meter, timeline, table)
+
+    def _refresh_wait(self, limit: float) -> RefreshWait:
+        from pmuctl._measure.refresh import RefreshWait
+
+        interrupts = self._interrupts
+
+        def pause(seconds: float) -> object:
+            if not interrupts.received and wait_readable([interrupts.descriptor], seconds):
+                interrupts.drain()
+            return interrupts.received
+
+        def announce(pmus: list[str]) -> None:
+            if not interrupts.received:
+                self._note(f"waiting up to {limit:g} s for a refresh of {', '.join(pmus)}")
+
+        return RefreshWait(limit, pause, announce)
 
     def _timeline(self, meter: Meter, ending: Ending) -> Timeline:
         timeline, interrupts = Timeline(meter, ending, self._spec.interval), self._interrupts

@@ -54,11 +54,12 @@ def _caption(event: ResolvedEvent, quiet: bool) -> Caption:
         description=event.description,
         warn_above=event.warn_above,
         quiet=quiet,
+        passive=event.passive,
     )
 
 
 class Selection:
-    """Every event that `pmuctl read` shows."""
+    """Every event that `pmuctl read` shows, and the same PMUs' counters that start with us."""
 
     #: Whether the user chose the rows, who is then told of those that are unsupported.
     named = False
@@ -68,7 +69,7 @@ class Selection:
 
     def plan(self, catalog: Catalog, target: Target) -> Plan:
         pmus = pmus_to_read(catalog, self._plugins)
-        events = everything_readable(catalog, (pmu for pmu in pmus if not pmu.absent))
+        events = everything_readable(catalog, [p for p in pmus if not p.absent], over_time=True)
         lacking = [] if events else _why_none(pmus)
         return Plan(Query(catalog, target, events), len(events), lacking=lacking)
 

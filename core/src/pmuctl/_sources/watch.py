@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
 from time import monotonic
 
 from pmuctl._api.target import Target
@@ -48,6 +49,7 @@ class Watch:
         table.named = self._selection.named
         pmus = [*registry.present().values(), *(event.pmu for event in query.events)]
         table.pmus = {pmu.name: (registry.key(pmu), pmu) for pmu in pmus}
+        self._events = query.events
         self._events_only = Table(table.events)
         self._is_new = True
 
@@ -57,7 +59,7 @@ class Watch:
         table = self._table
         shown = (table.rows[number] for number in table.captions)
         return any(metric.counters or not metric.gauges for metric in table.metrics) or any(
-            row.kind == "counter" and row.scope != "device" for row in shown
+            row.kind == "counter" and row.scope != "device" and not row.failure for row in shown
         )
 
     def close(self) -> None:
@@ -100,7 +102,7 @@ class Watch:
         self._adopt(plan)
 
     def _failed_devices(self) -> set[DeviceKey]:
-        """Those of which nothing is open, for a reason that may pass."""
+        """Those that lack something for a reason that may pass, and are not being looked for."""
         table = self._table
         reasons = [(row.pmu, row.failure) for row in table.events]
         reasons += [(metric.row.pmu, metric.formula.missing) for metric in table.metrics]
@@ -112,7 +114,7 @@ class Watch:
         failed |= {
             batch.device for batch in batches if batch.failure and not batch.failure.unsupported
         }
-        return failed - {batch.device for batch in batches if not batch.has_given_up}
+        return failed - {batch.device for batch in batches if batch.lost}
 
     def _plan_retries(self) -> None:
         """A device is often listed before it is ready, and its node may appear later still."""
@@ -126,5 +128,24 @@ class Watch:
             if at <= now and not self._catalog._registry.is_busy(key):
                 pause = min(2 * pause, _LAST_RETRY)
                 self._retries[key] = now + pause, pause
-                due.add(key)
+                if self._is_worth_reopening(key):
+                    due.add(key)
         return due
+
+    def _is_worth_reopening(self, key: DeviceKey) -> bool:
+        """That costs what is open an interval, so something more must open on trial first."""
+        catalog, layout = self._catalog, self._meter.layout
+        if all(batch.has_given_up for batch in layout.batch_rows if batch.device == key):
+            return True
+        if catalog._offers_more(key):
+            return True
+        failed = [
+            event
+            for event, rows in zip(self._events, layout.event_rows, strict=True)
+            if not event.missing and catalog._registry.key(event.pmu) == key
+            if (why := layout.rows[rows[0]].failure) and not why.unsupported
+        ]
+        with closing(Meter(catalog, failed, self._target)) as trial:
+            return any(
+                batch.opening and batch.opening.positions for batch in trial.layout.batch_rows
+            )

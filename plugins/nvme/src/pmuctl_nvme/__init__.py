@@ -4,16 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 import attrs
 
 from pmuctl import Event, Host, Metric, Missing, Opened, Pmu, ResolvedEvent, Term, hookimpl
 from pmuctl_nvme._drive import Drive
 from pmuctl_nvme._events import EVENTS
+from pmuctl_nvme._facts import fact_events
 from pmuctl_nvme._handle import Handle, probe_support
+from pmuctl_nvme._log import Value
 from pmuctl_nvme._metrics import metrics
 from pmuctl_nvme._sysfs import find_controllers
 from pmuctl_nvme._terms import apply_terms
+
+if TYPE_CHECKING:
+    from pmuctl import Check, Trial
 
 __all__: list[str] = []
 
@@ -50,11 +56,12 @@ def discover(host: Host) -> Iterator[Pmu]:
 
 @hookimpl
 def list_events(pmu: Pmu, probe: bool) -> Sequence[Event | Metric]:
+    listed = [*EVENTS, *fact_events(pmu.state and pmu.state.controller)]
     if pmu.absent or not probe:
-        return [*EVENTS, *metrics(pmu.state, {})]
+        return [*listed, *metrics(pmu.state, {})]
     events = [
         attrs.evolve(event, missing=missing) if missing else event
-        for event, missing in zip(EVENTS, probe_support(pmu.state, EVENTS), strict=True)
+        for event, missing in zip(listed, probe_support(pmu.state, listed), strict=True)
     ]
     lacking = {event.name: event.missing for event in events if event.missing}
     return [*events, *metrics(pmu.state, lacking)]
@@ -68,9 +75,16 @@ def config_terms(event: Event | None, terms: Sequence[Term]) -> Event:
 @hookimpl(specname="open")
 def open_batch(pmu: Pmu, events: Sequence[ResolvedEvent], cleanup: ExitStack) -> Opened:
     handle = Handle(pmu.state, events, cleanup)
+    handle.follow_freshness()
     return Opened(handle, handle.outcomes)
 
 
 @hookimpl
-def read(handle: Handle) -> Sequence[int | Missing]:
+def read(handle: Handle) -> Sequence[Value]:
     return handle.read()
+
+
+def list_checks(trial: Trial) -> list[Check]:
+    from pmuctl_nvme._checks import checks
+
+    return list(checks(trial))

@@ -48,16 +48,16 @@ _ROWS: dict[Page, list[tuple[str, int, int, f.Form, str]]] = {
         ("data_units_read", 48, 16, f.GROUP_READ, "Data read from the group by hosts"),
         ("data_units_written", 64, 16, f.GROUP_WRITTEN, "Data written to the group by hosts"),
         ("media_units_written", 80, 16, f.GROUP_WRITTEN, "Data written to the group's media, by hosts and the drive"),
-        ("host_read_cmds", 96, 16, f.COUNT, "Read commands completed in the group"),
-        ("host_write_cmds", 112, 16, f.COUNT, "Write commands completed in the group"),
+        ("host_read_cmds", 96, 16, f.COMMANDS, "Read commands completed in the group"),
+        ("host_write_cmds", 112, 16, f.COMMANDS, "Write commands completed in the group"),
         ("media_errors", 128, 16, f.HARM, "Data integrity errors in the group that the drive could not correct"),
         ("num_err_info_log_entries", 144, 16, f.COUNT, "Errors logged for the group"),
         ("total_capacity", 160, 16, f.GROUP_CAPACITY, "The group's capacity"),
         ("unallocated_capacity", 176, 16, f.GROUP_CAPACITY, "The group's capacity that no namespace has"),
     ],
     FDP: [
-        ("hbmw", 0, 16, f.BYTES, "Data and metadata written by hosts"),
-        ("mbmw", 16, 16, f.BYTES, "Data and metadata written to the media, by hosts and the drive"),
+        ("hbmw", 0, 16, f.HOST_BYTES, "Data and metadata written by hosts"),
+        ("mbmw", 16, 16, f.MEDIA_BYTES, "Data and metadata written to the media, by hosts and the drive"),
         ("mbe", 32, 16, f.BYTES, "Media erased"),
     ],
     ERRORS: [
@@ -67,8 +67,8 @@ _ROWS: dict[Page, list[tuple[str, int, int, f.Form, str]]] = {
         ("nrzid", 0, 2, f.CHANGED_ZONES, "Zones that the drive has changed since the list was last cleared"),
     ],
     OCP: [
-        ("media_bytes_written", 0, 16, f.BYTES, "Data written to the media, by hosts and the drive"),
-        ("media_bytes_read", 16, 16, f.BYTES, "Data read from the media, by hosts and the drive"),
+        ("media_bytes_written", 0, 16, f.MEDIA_BYTES, "Data written to the media, by hosts and the drive"),
+        ("media_bytes_read", 16, 16, f.MEDIA_BYTES, "Data read from the media, by hosts and the drive"),
         ("bad_user_blocks", 32, 6, f.COUNT, "Flash blocks for user data that were retired"),
         ("bad_user_blocks_normalized", 38, 2, f.OCP_NORMALIZED, "Share of the spare blocks for user data that is left"),
         ("bad_system_blocks", 40, 6, f.COUNT, "Flash blocks for the drive's own data that were retired"),
@@ -102,10 +102,10 @@ _ROWS: dict[Page, list[tuple[str, int, int, f.Form, str]]] = {
         ("host_bytes_written", 0xF55, 6, f.INTEL_HOST, "Data written by hosts"),
     ],
     AMAZON: [
-        ("read_ops", 8, 8, f.COUNT, "Reads completed"),
-        ("write_ops", 16, 8, f.COUNT, "Writes completed"),
-        ("read_bytes", 24, 8, f.BYTES, "Data read"),
-        ("write_bytes", 32, 8, f.BYTES, "Data written"),
+        ("read_ops", 8, 8, f.COMMANDS, "Reads completed"),
+        ("write_ops", 16, 8, f.COMMANDS, "Writes completed"),
+        ("read_bytes", 24, 8, f.HOST_BYTES, "Data read"),
+        ("write_bytes", 32, 8, f.HOST_BYTES, "Data written"),
         ("read_time", 40, 8, f.MICROSECONDS, "The times that completed reads took, added up"),
         ("write_time", 48, 8, f.MICROSECONDS, "The times that completed writes took, added up"),
         ("volume_iops_exceeded", 56, 8, f.VOLUME_LIMIT, "Time for which demand was over the volume's IOPS limit"),
@@ -119,8 +119,9 @@ _ROWS: dict[Page, list[tuple[str, int, int, f.Form, str]]] = {
 
 
 def _event(page: Page, name: str, offset: int, size: int, form: f.Form, text: str) -> Event:
-    shown = dict(form)
-    field = f.Field(page, offset, size, shown.pop("sentinel", None), shown.pop("check", None))
+    shown = (f.invalid_if_all_ones(size) if page is OCP and 4 <= size <= 8 else {}) | form
+    own = {key: shown.pop(key) for key in f.Field._field_defaults if key in shown}
+    field = f.Field(page, offset, size, **own)
     return Event(
         f"{page.prefix}_{name}", config=field.config, description=text, state=field, **shown
     )

@@ -1,12 +1,12 @@
 """What a page's integers mean: their units, and which values of them are no count.
 
-A form is the keywords of an `Event`, plus a `Field`'s `sentinel` and `check`.
+A form is the keywords of an `Event`, and of a `Field`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Container
+from typing import Any, Literal, NamedTuple
 
 from pmuctl import Missing
 from pmuctl_nvme._admin import number
@@ -15,9 +15,13 @@ from pmuctl_nvme._sysfs import Controller
 from pmuctl_nvme._vendor import AMAZON
 
 Form = dict[str, Any]
-#: Called when a field holds its sentinel, a value that may mean "not reported". Given the page, the
+#: Called when a field holds a sentinel, a value that may mean "not reported". Given the page, the
 #: controller and the NSID, it says why the value is missing, or None if it is a real count.
 SentinelCheck = Callable[[bytes, Controller, int], Missing | None]
+
+
+def _is_a_count(*_: object) -> None:
+    return None
 
 
 class Field(NamedTuple):
@@ -26,8 +30,12 @@ class Field(NamedTuple):
     page: Page
     offset: int
     size: int
-    sentinel: int | None = None
-    check: SentinelCheck | None = None
+    sentinels: Container[int] = ()
+    check: SentinelCheck = _is_a_count
+    #: What limits a counter's rate.
+    bound: Literal["link", "media", "commands", "clock"] | None = None
+    #: Whether it is measured anew for each read, also in a log that is refreshed late.
+    is_live: bool = False
 
     @property
     def config(self) -> int:
@@ -35,12 +43,16 @@ class Field(NamedTuple):
 
 
 def _never_a_number(sentinel: int, why: Missing) -> Form:
-    return {"sentinel": sentinel, "check": lambda *_: why}
+    return {"sentinels": (sentinel,), "check": lambda *_: why}
 
 
 def unreported(sentinel: int, what: str) -> Form:
     """For a field in which `sentinel` means that the drive keeps no such figure."""
     return _never_a_number(sentinel, Missing(f"the drive reports no {what}", unsupported=True))
+
+
+def invalid_if_all_ones(size: int) -> Form:
+    return unreported(256**size - 1, "valid count, but all ones")
 
 
 def stops_at(sentinel: int) -> Form:
@@ -55,7 +67,7 @@ def _zero_unless(*checks: SentinelCheck) -> Form:
                 return why
         return None
 
-    return {"sentinel": 0, "check": first}
+    return {"sentinels": (0,), "check": first}
 
 
 _NO_TRAFFIC = Missing("the drive does not report its reads and writes", unsupported=True)
@@ -88,6 +100,16 @@ def _no_nand_writes(data: bytes, *_: object) -> Missing | None:
     return None if number(data, 0xF45, 6) else _NO_VOLUME
 
 
+def _small_estimate(data: bytes, *_: object) -> Missing:
+    """OCP asks for bytes, but some drives give gigabytes, and nothing says which."""
+    if stated := number(data, 176, 16):
+        reason = (
+            f"the drive's endurance estimate of {stated:,} cannot be in bytes, and may be in GB"
+        )
+        return Missing(reason, unsupported=True)
+    return Missing("the drive reports no endurance estimate", unsupported=True)
+
+
 def _instance_storage(data: bytes, *_: object) -> Missing | None:
     return None if number(data, 0, 4) == AMAZON.VOLUME_MAGIC else _NOT_A_VOLUME
 
@@ -95,19 +117,22 @@ def _instance_storage(data: bytes, *_: object) -> Missing | None:
 COUNT: Form = {}
 LEVEL: Form = {"kind": "gauge"}
 BYTES: Form = {"unit": "B"}
+HOST_BYTES = BYTES | {"bound": "link"}
+MEDIA_BYTES = BYTES | {"bound": "media"}
+COMMANDS: Form = {"bound": "commands"}
 SIZE = BYTES | LEVEL
 PERCENT = LEVEL | {"unit": "%"}
 MICROSECONDS: Form = {"unit": "us"}
-MINUTES: Form = {"unit": "minutes"}
-HOURS: Form = {"unit": "hours"}
+MINUTES: Form = {"unit": "minutes", "bound": "clock"}
+HOURS: Form = {"unit": "hours", "bound": "clock"}
 HEADLINE: Form = {"headline": True}
 HARM: Form = {"warn_above": 0}
 
-_KELVIN = LEVEL | {"unit": "'C", "offset": -273.15}
+_KELVIN = LEVEL | {"unit": "'C", "offset": -273.15, "is_live": True}
 TEMPERATURE = _KELVIN | unreported(0, "temperature")
 SENSOR = _KELVIN | unreported(0, "such sensor")
 THROTTLE_COUNT = stops_at(0xFFFFFFFF)
-THROTTLE_TIME = THROTTLE_COUNT | {"unit": "s"}
+THROTTLE_TIME = THROTTLE_COUNT | {"unit": "s", "bound": "clock"}
 WATT_HOURS = {"unit": "J", "scale": 3600, "caveat": "in steps of 1 Wh"} | unreported(0, "energy")
 
 _SPARE, _DEGRADED, _READ_ONLY = "low spare", "reliability degraded", "read-only"
@@ -123,12 +148,12 @@ WARNINGS = LEVEL | {
 }
 GROUP_WARNINGS = LEVEL | {"bit_names": (_SPARE, "", _DEGRADED, _READ_ONLY)}
 
-_DATA_UNITS = BYTES | {"scale": 512_000}  # whatever the block size
+_DATA_UNITS = HOST_BYTES | {"scale": 512_000}  # whatever the block size
 SMART_READ = _DATA_UNITS | _zero_unless(_units(commands_at=64, enough=1), _smart_traffic)
 SMART_WRITTEN = _DATA_UNITS | _zero_unless(_units(commands_at=80, enough=1), _smart_traffic)
-SMART_COMMANDS = _zero_unless(_smart_traffic)
+SMART_COMMANDS = COMMANDS | _zero_unless(_smart_traffic)
 
-_GIGABYTES = BYTES | {"scale": 10**9, "caveat": "in steps of 1 GB"}
+_GIGABYTES = MEDIA_BYTES | {"scale": 10**9, "caveat": "in steps of 1 GB"}
 # SMART's units round up. QEMU rounds a group's down, so there it takes a gigabyte of sectors.
 GROUP_READ = _GIGABYTES | _zero_unless(_units(commands_at=96, enough=10**9 // 512))
 GROUP_WRITTEN = _GIGABYTES | _zero_unless(_units(commands_at=112, enough=10**9 // 512))
@@ -149,9 +174,10 @@ CHANGED_ZONES = (
 
 OCP_NORMALIZED = PERCENT | unreported(0xFFFF, "normalized count of bad blocks")
 OCP_CAPACITOR = PERCENT | unreported(0xFFFF, "capacitor")
-OCP_ESTIMATE = SIZE | unreported(0, "endurance estimate")
+# No drive lasts for under 10 GB of writes, or for as many as 10**10 GB.
+OCP_ESTIMATE = SIZE | {"sentinels": range(10**10), "check": _small_estimate}
 
-_INTEL_UNITS = BYTES | {"scale": 32 << 20, "caveat": "in steps of 32 MiB"}
+_INTEL_UNITS = MEDIA_BYTES | {"scale": 32 << 20, "caveat": "in steps of 32 MiB"}
 INTEL_NAND = _INTEL_UNITS | _zero_unless(_record_absent(0xF4), _no_nand_writes)
 INTEL_HOST = _INTEL_UNITS | _zero_unless(_record_absent(0xF5), _no_nand_writes)
 

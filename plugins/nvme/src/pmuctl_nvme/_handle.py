@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import cast
@@ -9,11 +11,10 @@ from typing import cast
 from pmuctl import DeviceLost, Event, Missing, ResolvedEvent
 from pmuctl_nvme._admin import Command
 from pmuctl_nvme._drive import Connection, Drive, Unavailable
-from pmuctl_nvme._forms import Field, SentinelCheck
-from pmuctl_nvme._pages import Page, Settings
-
-# An event's index among the readings, its bytes in the page, and its sentinel with its check.
-_Slot = tuple[int, slice, int | None, SentinelCheck | None]
+from pmuctl_nvme._facts import Fact, Reader
+from pmuctl_nvme._log import Log, Value
+from pmuctl_nvme._pages import SMART, Page, Settings
+from pmuctl_nvme._vendor import OCP
 
 
 class Handle:
@@ -23,9 +24,13 @@ class Handle:
         self._drive = drive
         self._cleanup = cleanup
         self._connection: Connection | Missing | None = None
-        self._pages: dict[Command, tuple[Page, list[_Slot]]] = {}
+        self._logs: dict[Command, Log] = {}
         self._plans: dict[object, Command | Missing] = {}
+        #: Each with its place among the readings.
+        self._facts: list[tuple[int, Reader]] = []
         self._count = 0
+        self._lock = threading.Lock()
+        self._inode = self._folder_inode()
         self.outcomes = [self._add(event) for event in events]
 
     def _connect(self) -> Connection:
@@ -50,39 +55,75 @@ class Handle:
         return self._drive.refusal(command) or command
 
     def _add(self, event: Event) -> Missing | None:
-        field: Field = event.state
-        named = _names_its_page(event)
-        key = field.page, named, *event.settings.items()
+        add = self._add_fact if isinstance(event.state, Fact) else self._add_field
+        missing = add(event)
+        self._count += missing is None
+        return missing
+
+    def _add_fact(self, event: Event) -> Missing | None:
+        try:
+            reader = event.state.open(self._drive.controller, self._connect, self._cleanup)
+        except Unavailable as error:
+            return error.missing
+        if isinstance(reader, Missing):
+            return reader
+        self._facts.append((self._count, reader))
+        return None
+
+    def _add_field(self, event: Event) -> Missing | None:
+        page, named = event.state.page, _names_its_page(event)
+        key = page, named, *event.settings.items()
         if key not in self._plans:
-            self._plans[key] = self._plan(field.page, cast(Settings, event.settings), named)
+            self._plans[key] = self._plan(page, cast(Settings, event.settings), named)
         command = self._plans[key]
         if isinstance(command, Missing):
             return command
-        _, slots = self._pages.setdefault(command, (field.page, []))
-        span = slice(field.offset, field.offset + field.size)
-        slots.append((self._count, span, field.sentinel, field.check))
-        self._count += 1
+        if command not in self._logs:
+            self._logs[command] = Log(self._connect(), page, command)
+        self._logs[command].add(self._count, event)
         return None
 
-    def read(self) -> list[int | Missing]:
+    def follow_freshness(self) -> None:
+        """Makes the readings say how old they may be."""
+        # SMART comes first, as the witness for the OCP log where the kernel keeps no count.
+        logs = self._logs
+        self._logs = {
+            key: logs[key] for key in sorted(logs, key=lambda k: logs[k].page is not SMART)
+        }
+        lagging = [log for log in self._logs.values() if log.can_lag]
+        if not lagging:
+            return
+        is_ocp = any(log.page is OCP for log in logs.values()) or OCP.is_on(self._connect())
+        for log in lagging:
+            log.follow_freshness(may_lag=is_ocp)
+        if is_ocp and any(log.kernel and log.kernel.now() for log in lagging):
+            from pmuctl_nvme._prober import Prober
+
+            prober = Prober(lagging, self._lock, self._drive.controller.host.clock)
+            prober.start()
+            self._cleanup.callback(prober.stop)
+
+    def read(self) -> list[Value]:
         """The raw value of each event that opened."""
-        readings: list[int | Missing] = [0] * self._count
-        from_bytes = int.from_bytes
-        for command, (page, slots) in self._pages.items():
-            data = self._connect().fetch(command)
-            if not isinstance(data, Missing):
-                data = page.contents(data, command)
-                if isinstance(data, Missing) and data.unsupported:  # another vendor's page
-                    self._drive.rejected[command] = data
-            if isinstance(data, Missing):
-                for slot in slots:
-                    readings[slot[0]] = data
-                continue
-            for index, span, sentinel, check in slots:
-                readings[index] = value = from_bytes(data[span], "little")
-                if value == sentinel and check:
-                    readings[index] = check(data, self._drive.controller, command.nsid) or value
+        controller = self._drive.controller
+        readings: list[Value] = [0] * self._count
+        for place, reader in self._facts:
+            readings[place] = reader()
+        if self._facts and self._folder_inode() != self._inode:
+            raise DeviceLost(f"{controller.name} was removed or has failed")
+        witness = None
+        with self._lock:
+            for log in self._logs.values():
+                log.read_into(readings, witness if log.page is not SMART else None)
+                witness = log.host_traffic or witness
         return readings
+
+    def _folder_inode(self) -> int | None:
+        """It changes when another controller takes the number."""
+        try:
+            return os.stat(self._drive.controller.folder).st_ino
+        except OSError:
+            return None
 
 
 def _names_its_page(event: Event) -> bool:
@@ -99,4 +140,7 @@ def probe_support(drive: Drive, events: Sequence[Event]) -> Sequence[Missing | N
             return Handle(drive, events, cleanup).outcomes
     except DeviceLost as error:
         lost = Missing(error.reason, error.remedy)
-        return [event.state.page.ruled_out(drive.controller) or lost for event in events]
+        return [
+            lost if isinstance(state, Fact) else state.page.ruled_out(drive.controller) or lost
+            for state in (event.state for event in events)
+        ]

@@ -9,6 +9,8 @@ import attrs
 from pmuctl import Metric, Missing
 from pmuctl_nvme._admin import number
 from pmuctl_nvme._drive import Drive
+from pmuctl_nvme._facts import NO_CAPACITY
+from pmuctl_nvme._pages import TNVMCAP
 from pmuctl_nvme._vendor import AMAZON
 
 #: By event: why it cannot be counted on this drive. Empty if the drive was not asked.
@@ -27,10 +29,8 @@ _NO_MEDIA_WRITES = Missing(
     unsupported=True,
 )
 _NO_THROTTLE_TIME = Missing("the drive does not count its thermal throttling", unsupported=True)
-_NO_CAPACITY = Missing("the drive's capacity is not known", unsupported=True)
 
-# Offset and size of fields of Identify Controller.
-_TNVMCAP = 280, 16
+# Offset and size of a field of Identify Controller.
 _HCTMA = 322, 2
 
 
@@ -114,7 +114,7 @@ def _write_amplification(lacking: Lacking) -> Metric:
 
 
 def _drive_writes_per_day(drive: Drive | None, written: str, lacking: Lacking) -> Metric:
-    capacity, whose = number(drive.identity, *_TNVMCAP) if drive else 0, "the drive's"
+    capacity, whose = number(drive.identity, *TNVMCAP) if drive else 0, "the drive's"
     if drive and not capacity:  # only drives that can manage namespaces must state it
         capacity, whose = drive.controller.attached_bytes(), "its namespaces'"
     return Metric(
@@ -122,5 +122,5 @@ def _drive_writes_per_day(drive: Drive | None, written: str, lacking: Lacking) -
         f"{written} / {capacity} * 86400 / duration_time",
         description="Drive writes per day: times hosts would fill the drive in a day at this rate",
         source=f"of {whose} {capacity:,} B" if capacity else None,
-        missing=lacking.get(written) or (None if capacity else _NO_CAPACITY),
+        missing=lacking.get(written) or (None if capacity else NO_CAPACITY),
     )

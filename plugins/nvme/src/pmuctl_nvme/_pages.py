@@ -18,6 +18,7 @@ Settings = Mapping[str, int]
 _OAES = 92, 4
 CTRATT = 96, 4
 LPA = 261, 1
+TNVMCAP = 280, 16
 _ENDGIDMAX = 340, 2
 
 _LPA_SMART_PER_NAMESPACE = 1 << 0

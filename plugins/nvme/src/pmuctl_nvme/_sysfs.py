@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,6 +45,13 @@ class Controller:
         address = self.attribute("address").split(",")
         return ",".join([self.transport, *(p for p in address if not p.startswith("src_addr="))])
 
+    def link(self, name: str) -> float:
+        """A figure of its PCIe link, such as `8.0 GT/s PCIe`; 0 if it is unknown."""
+        stated = re.match(r"[0-9]{1,3}(\.[0-9]+)?", self.attribute(f"device/{name}"))
+        # A drive that has gone answers with all ones, which read as 63 or 255 lanes.
+        is_valid = stated and ("width" not in name or float(stated[0]) <= 32)
+        return float(stated[0]) if stated and is_valid else 0
+
     def is_discovery(self) -> bool:
         return self.nqn == _DISCOVERY_NQN or self.attribute("cntrltype") == "discovery"
 
@@ -83,13 +91,17 @@ def find_controllers(host: Host) -> list[Controller]:
     return sorted((c for c in found if not c.is_discovery()), key=lambda c: c.index)
 
 
+def is_first_user_namespace(host: Host) -> bool:
+    uid_map = read_text(host.proc / "self/uid_map")
+    return uid_map is None or uid_map.split() == ["0", "0", "4294967295"]
+
+
 def lacks_privilege(host: Host) -> bool:
     """Whether procfs shows that we lack CAP_SYS_ADMIN in the first user namespace.
 
     No harmless command can tell: since Linux 6.2, Identify works for anyone who can open the node.
     """
-    uid_map = read_text(host.proc / "self/uid_map")
-    if uid_map is not None and uid_map.split() != ["0", "0", "4294967295"]:
+    if not is_first_user_namespace(host):
         return True
     for line in (read_text(host.proc / "self/status") or "").splitlines():
         if line.startswith("CapEff:"):

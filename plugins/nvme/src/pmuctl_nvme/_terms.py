@@ -8,6 +8,7 @@ import attrs
 
 from pmuctl import Event, EventError, Term
 from pmuctl_nvme._events import EVENTS, PAGES
+from pmuctl_nvme._facts import FACTS, Fact
 from pmuctl_nvme._forms import Field
 from pmuctl_nvme._pages import Page
 
@@ -31,6 +32,8 @@ def apply_terms(event: Event | None, terms: Sequence[Term]) -> Event:
     settings: dict[str, int] = {}
     for term in terms:
         if term.name in _RANGES:
+            if isinstance(event.state, Fact):
+                raise _error(term, f"{term.name}= does not apply to {event.name}", "leave it out")
             value = _setting(event.state.page, term)
             if settings.setdefault(term.name, value) != value:
                 raise _error(term, f"{term.name}= is given two values", "write two events")
@@ -45,7 +48,7 @@ def _unknown(term: Term) -> EventError:
     from difflib import get_close_matches
 
     known = ["config", *_RANGES]
-    names = [*known, *(event.name for event in EVENTS)] if term.bare else known
+    names = [*known, *(event.name for event in (*EVENTS, *FACTS))] if term.bare else known
     near = get_close_matches(term.name[:64].lower(), names, n=1)
     remedy = f"did you mean '{near[0]}'?" if near else f"the terms are {', '.join(known)}"
     what = "event or term" if term.bare else "term"
@@ -74,7 +77,7 @@ def _setting(page: Page, term: Term) -> int:
 def _from_config(term: Term) -> Event:
     """The listed event with that config, or else a plain counter of those bytes."""
     config = _integer(term, 0, 0xFFFFFFFF)
-    for event in EVENTS:
+    for event in *EVENTS, *FACTS:
         if event.config == config:
             return event
     index, size, offset = config >> 24, config >> 16 & 0xFF, config & 0xFFFF

@@ -35,6 +35,8 @@ class VendorPage(Page):
             # The list says that reading it is safe, but not whose page it is.
             contents = self.contents(connection.ask(command), command)
             if isinstance(contents, Missing):
+                if not contents.unsupported:  # a page can be blank for a moment
+                    del connection.drive.answers[command]
                 raise Unavailable(contents)
         elif not self._is_expected(command):
             reason = f"the drive does not advertise the {self.title}"
@@ -65,6 +67,14 @@ class Ocp(VendorPage):
     index, prefix, title, lid, length = 5, "ocp", "OCP SMART log", 0xC0, 512
     uuid = bytes.fromhex("c194d55be0944794a21d29998f56be6f")
     _GUID = bytes.fromhex("c5af1028eabff2a49c4f6f7cc914d5af")
+
+    def is_on(self, connection: Connection) -> bool:
+        """Whether the drive advertises it, or could not be asked."""
+        try:
+            self.admit(connection, self.command(connection, {}), named=False)
+        except Unavailable as error:
+            return not error.missing.unsupported
+        return True
 
     def _is_expected(self, command: Command) -> bool:
         return command.uuid_index != 0

@@ -14,6 +14,7 @@ from contextlib import closing
 from time import monotonic
 
 from pmuctl._api.errors import OutputError, UsageError
+from pmuctl._api.pmu import Pmu
 from pmuctl._cli.arguments import duration
 from pmuctl._cli.export.address import Address, address
 from pmuctl._cli.extras import require_extra
@@ -22,6 +23,7 @@ from pmuctl._cli.output import replace_file, show
 from pmuctl._cli.watching import add_selection, open_watch
 from pmuctl._formats.notes import Trouble, no_number
 from pmuctl._resolve.catalog import Catalog
+from pmuctl._resolve.drive_names import DriveNames, drive_names
 from pmuctl._results.devices import Devices
 from pmuctl._results.stream import feed
 from pmuctl._sources.interrupts import Interrupts
@@ -81,13 +83,19 @@ class _Exporter:
         self._devices = Devices(catalog.host.clock, _LINGER)
         self._catalog, self._messages = catalog, messages
         self._lacking: object = ()
+        self._pmus: list[Pmu] = []
+        self._drives: dict[Pmu, DriveNames] = {}
 
     def close(self) -> None:
         self.watch.close()
 
     @property
     def has_values(self) -> bool:
-        return any(line.value is not None for each in self._devices.all for line in each.lines)
+        return any(
+            line.value is not None and (each.up or not line.caption.passive)
+            for each in self._devices.all
+            for line in each.lines
+        )
 
     def read(self, interval: float = 0) -> None:
         feed(self.watch.read(interval), [self._devices])
@@ -102,7 +110,11 @@ class _Exporter:
         self._lacking = lacking
         messages.explain(self._troubles())
         messages.problems(self._catalog.problems)
-        return exposition(self._devices.all)
+        devices = self._devices.all
+        pmus = [device.pmu for device in devices if device.pmu and not device.gone]
+        if pmus != self._pmus:
+            self._pmus, self._drives = pmus, drive_names(self._catalog.host, pmus)
+        return exposition(devices, self._drives)
 
     def _troubles(self) -> Iterator[Trouble]:
         for device in self._devices.all:

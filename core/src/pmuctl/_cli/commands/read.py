@@ -40,7 +40,8 @@ def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> in
     else:
         show(_text(readings))
     messages.explain(troubles_in(figures))
-    return 1 if all(figure.missing for figure in figures) else 0
+    asked = [figure for event, figure in readings if not event.passive or options.events]
+    return 1 if all(figure.missing for figure in asked or figures) else 0
 
 
 def _record(figure: Figure) -> dict[str, object]:
@@ -70,7 +71,8 @@ def _text(readings: Sequence[tuple[ResolvedEvent, Figure]]) -> str:
             to_text = numbers.brief_formatter(row) or numbers.plain_formatter(row)
             value = numbers.grouped(to_text(raw), ",")
             remarks += numbers.size_remark(raw * row.scale, row.unit)
-            remarks += [*numbers.set_bits(raw, row.bit_names), *map(str, figure.notes)]
+            remarks += numbers.set_bits(raw, row.bit_names)
+            remarks += [note.label if note.kind == "age" else str(note) for note in figure.notes]
         labels = ", ".join(f"{key} {text}" for key, text in row.labels.items())
         name = row.name.removeprefix(f"{row.pmu}/").removesuffix("/")
         by_pmu.setdefault(f"{row.pmu} ({labels})" if labels else row.pmu, []).append(

@@ -58,7 +58,7 @@ def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> in
             control = cleanup.enter_context(closing(Control(options.control, messages)))
             extensions.append(control.attach)
 
-        runs = cleanup.enter_context(Runs(spec, extensions))
+        runs = cleanup.enter_context(Runs(spec, extensions, messages.note))
         pipe = _ClosedPipe(options, runs)
         for output in filter(None, (files.counts, messages.output)):
             output._on_closed_pipe = pipe.note

@@ -167,6 +167,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--pre", metavar="COMMAND", help="a shell command to run before each run")
     add("--post", metavar="COMMAND", help="a shell command to run after each run")
     add("-S", "--sync", action="store_true", help="write caches to disk before each run")
+    add(
+        "--wait-refresh",
+        type=duration("s"),
+        metavar="SECONDS",
+        help="at both ends of a run, wait at most so long for logs that a drive refreshes late",
+    )
 
     apart = parser.add_argument_group("rows").add_mutually_exclusive_group().add_argument
     each: dict[str, Any] = {"dest": "aggregation", "action": "store_const", "default": "global"}
@@ -209,6 +215,11 @@ def check(options: argparse.Namespace) -> None:
                 "--timeout and -I conflict; use --interval-count",
             ),
             (options.interval_count and not options.interval, "--interval-count needs -I"),
+            (
+                options.wait_refresh
+                and (options.delay or options.control or options.interval_count),
+                "--wait-refresh needs a whole run: leave out -D, --control and --interval-count",
+            ),
             (options.all_user and options.all_kernel, "--all-user and --all-kernel conflict"),
             (options.output and options.log_fd is not None, "-o and --log-fd conflict"),
             (options.run_as and not options.command, "--run-as needs a command"),

@@ -82,6 +82,7 @@ class Request:
             pre=options.pre,
             post=options.post,
             sync=options.sync,
+            refresh_wait=options.wait_refresh,
         )
 
     def _title(self) -> str:
