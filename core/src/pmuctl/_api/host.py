@@ -76,24 +76,60 @@ class Host:
         return cls(Path(root, "sys"), Path(root, "proc"), Path(root, "dev"))
 
     def online_cpus(self) -> tuple[int, ...]:
-        """The CPUs that are online; the running kernel's, where this sysfs has no list."""
-        try:
-            listed = parse_cpu_list(read_text(self.sys / "devices/system/cpu/online") or "")
-        except ValueError:
-            listed = ()
-        return listed or tuple(range(os.sysconf("SC_NPROCESSORS_ONLN")))
+        """The CPUs that are online; the running kernel's, where this sysfs has no list.
+
+        They are the machine's, also in a container whose list is cut down or renumbered.
+        """
+        folder = f"{self.sys}/devices/system/cpu"
+        cpus = set(_read_cpus(f"{folder}/online") or range(os.sysconf("SC_NPROCESSORS_ONLN")))
+        # lxcfs replaces only that one list.
+        unlisted = set(_read_cpus(f"{folder}/present") or ()) - cpus
+        if unlisted and (offline := _read_cpus(f"{folder}/offline")) is not None:
+            cpus.update(unlisted.difference(offline))
+        if str(self.proc) == "/proc":  # else the machine is not the one that we run on
+            cpus.update(os.sched_getaffinity(0))
+        return tuple(sorted(cpus))
 
     def cpu_topology(self, cpu: int) -> tuple[int, int, int]:
-        """A CPU's package, die and core numbers."""
-        folder = self.sys / f"devices/system/cpu/cpu{cpu}/topology"
+        """A CPU's package, die and core numbers; -1 for one that is unknown.
 
-        def number(name: str, unknown: int) -> int:
-            text = read_text(folder / name) or ""
-            return int(text) if text.isdecimal() else unknown
+        A package or core that sysfs does not number has the number of its first CPU.
+        """
+        folder = f"{self.sys}/devices/system/cpu/cpu{cpu}/topology"
 
-        return number("physical_package_id", 0), number("die_id", 0), number("core_id", cpu)
+        def number(name: str, *lists: str, unknown: int = -1) -> int:
+            text = read_text(f"{folder}/{name}") or ""
+            if text.isdecimal():
+                return int(text)
+            siblings = (_read_cpus(f"{folder}/{each}") for each in lists)
+            return next((cpus[0] for cpus in siblings if cpus), unknown)
+
+        return (
+            number("physical_package_id", "package_cpus_list", "core_siblings_list"),
+            number("die_id", unknown=0),  # to such a kernel, a package is one die
+            number("core_id", "core_cpus_list", "thread_siblings_list"),
+        )
 
     def cpu_node(self, cpu: int) -> int:
-        """A CPU's NUMA node."""
-        links = (self.sys / f"devices/system/cpu/cpu{cpu}").glob("node[0-9]*")
-        return next((int(link.name[4:]) for link in links), 0)
+        """A CPU's NUMA node; -1 if it is unknown."""
+        system = f"{self.sys}/devices/system"
+        own = list_folder(f"{system}/cpu/cpu{cpu}")
+        if linked := _nodes_among(own):
+            return linked[0]
+        nodes = _nodes_among(list_folder(f"{system}/node"))
+        for node in nodes:
+            if cpu in (_read_cpus(f"{system}/node/node{node}/cpulist") or ()):
+                return node
+        return 0 if own and not nodes else -1  # a kernel without NUMA has one node
+
+
+def _read_cpus(path: str) -> tuple[int, ...] | None:
+    text = read_text(path)
+    try:
+        return None if text is None else parse_cpu_list(text)
+    except ValueError:
+        return None
+
+
+def _nodes_among(names: list[str]) -> list[int]:
+    return [int(name[4:]) for name in names if name.startswith("node") and name[4:].isdecimal()]

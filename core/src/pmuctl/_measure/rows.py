@@ -234,15 +234,16 @@ def _sites_for_missing(
 
 def _place_finder(host: Host, aggregation: Aggregation) -> Callable[[Target, Target], _Place]:
     known: dict[int, _Place] = {}
+    if aggregation in _BY_PLACE:
+        from pmuctl._measure.topology import path_finder
+
+        path_of = path_finder(host, aggregation)
 
     def cpu_place(cpu: int) -> _Place:
         if aggregation == "cpu":
             return (cpu,), f"CPU{cpu}"
-        if aggregation == "node":
-            node = host.cpu_node(cpu)
-            return (node,), f"N{node}"
-        path = host.cpu_topology(cpu)[: ("socket", "die", "core").index(aggregation) + 1]
-        return path, "-".join(f"{letter}{n}" for letter, n in zip("SDC", path, strict=False))
+        path, letters = path_of(cpu), "N" if aggregation == "node" else "SDC"
+        return path, "-".join(f"{letter}{n}" for letter, n in zip(letters, path, strict=False))
 
     def place_of(site: Target, whole: Target) -> _Place:
         if aggregation == "global":

@@ -64,10 +64,16 @@ def complete_target(host: Host, target: Target, command: MeasuredCommand | None 
         return attrs.evolve(target, processes=(command.pid,), command=command, start_on_exec=True)
     online = host.online_cpus()
     if offline := sorted(set(target.cpus) - set(online)):
-        listed = read_text(host.sys / "devices/system/cpu/online")
-        raise TargetError(f"CPU {offline[0]} is not online", listed and f"choose from {listed}")
+        raise TargetError(f"CPU {offline[0]} is not online", f"choose from {_as_ranges(online)}")
     cpus = target.cpus or online
     return attrs.evolve(target, cpus=cpus, command=command or target.command, start_on_exec=False)
+
+
+def _as_ranges(cpus: tuple[int, ...]) -> str:
+    among = set(cpus)
+    firsts = (cpu for cpu in cpus if cpu - 1 not in among)
+    lasts = (cpu for cpu in cpus if cpu + 1 not in among)
+    return ",".join(f"{a}-{b}" if a < b else f"{a}" for a, b in zip(firsts, lasts, strict=True))
 
 
 def _process_of(host: Host, task: int) -> int:
