@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from pmuctl.testing import assert_conforms
+from pmuctl import Session
+from pmuctl.testing import Tree, assert_conforms
 from support.cli import counts, json_lines, pmuctl
 from support.data import write_tree
 
@@ -97,6 +98,7 @@ SLOTS = "sys/bus/event_source/devices/armv8_pmuv3_{}/caps/slots"
     [
         ("has_pmem", {"sys/firmware/acpi/tables/NFIT": ""}, 1),
         ("has_pmem", {"sys/bus/nd/devices/region0/size": "1"}, 1),
+        ("has_pmem", {"sys/bus/acpi/devices/ACPI0012:00/hid": ""}, None),
         ("slots", {SLOTS.format(0): "0x00000008\n"}, 8),
         ("slots", {SLOTS.format(0): "0x00000000\n"}, None),
         ("slots", {SLOTS.format(0): "0x00000008\n", SLOTS.format(1): "0x00000003\n"}, None),
@@ -121,3 +123,30 @@ def test_a_fact_is_given_only_where_it_is_stated(tmp_path, event, files, value):
 def test_this_machine():
     done = pmuctl("stat", "-j", "-a", "-e", "num_cpus_online", "true")
     assert counts(done.stderr) == {"num_cpus_online": os.sysconf("SC_NPROCESSORS_ONLN")}
+
+
+@pytest.mark.parametrize(("siblings", "packages"), [(["0-1", "0-1", "2-3", "2-3"], 2), ([], None)])
+def test_packages_without_numbers_go_by_their_cpus_or_are_unknown(tmp_path, siblings, packages):
+    machine(tmp_path, [(-1, -1, cpu, cpu) for cpu in range(4)], present=4)
+    lists = {f"{CPU}/cpu{n}/topology/core_siblings_list": text for n, text in enumerate(siblings)}
+    write_tree(tmp_path, lists)
+    done = pmuctl("--root", tmp_path, "read", "-j", "num_packages", "num_dies", "num_cores")
+    assert [row["value"] for row in json_lines(done.stdout)] == [packages, packages, 4]
+
+
+def test_a_containers_short_list_of_cpus_is_not_the_machines(server):
+    write_tree(server, {f"{CPU}/online": "0\n", f"{CPU}/offline": "8-9\n"})
+    assert facts(server, "num_cpus_online,num_packages") == {
+        "num_cpus_online": 8,
+        "num_packages": 2,
+    }
+
+
+def test_a_topology_that_was_incomplete_is_read_again(server):
+    tree, name = Tree(server), f"{CPU}/cpu3/topology/thread_siblings_list"
+    del tree[name]
+    with tree.catalog() as catalog, Session("num_cores", catalog=catalog) as session:
+        first = session.read()["num_cores"]
+        tree[name] = "3,7\n"
+        assert (first.value, first.unsupported) == (None, False)
+        assert session.read()["num_cores"].value == 4

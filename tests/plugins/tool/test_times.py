@@ -13,7 +13,6 @@ import pytest
 import pmuctl_tool as tool
 from pmuctl import Host, Missing, Target
 from support.cli import counts, json_lines, pmuctl
-from support.data import write_tree
 
 TIMES = "user_time,system_time"
 # Evaluates each line it is sent, and answers with the result.
@@ -265,24 +264,6 @@ def test_the_caller_is_measured_to_the_microsecond(whole):
         assert 0.0003 - 4e-6 <= seconds <= clock() - outer + 4e-6
 
 
-@pytest.mark.parametrize(("target", "ticks"), [(["-a"], (33, 770)), (["-C", "1"], (30, 700))])
-def test_cpus_count_nice_as_user_and_interrupts_as_system(tmp_path, target, ticks):
-    before = "cpu  9 9 9 9 9 9 9 9\ncpu0 5 5 5 5 5 5 5 5\ncpu1 5 5 5 5 5 5 5 5\nintr 1\n"
-    after = "cpu  9 9 9 9 9 9 9 9\ncpu0 6 7 15 99 99 25 45 99\ncpu1 15 25 105 9 9 205 405 9\n"
-    files = {"proc/stat": before, "after": after, "sys/devices/system/cpu/online": "0-1\n"}
-    write_tree(tmp_path, files)
-    work = ["cp", tmp_path / "after", tmp_path / "proc/stat"]
-    got = counts(pmuctl("--root", tmp_path, "stat", "-j", "-e", TIMES, *target, *work).stderr)
-    assert tuple(got.values()) == tuple(n * 10**9 // os.sysconf("SC_CLK_TCK") for n in ticks)
-
-
 def test_real_cpus_include_the_work_done_on_them():
     got = counts(pmuctl("stat", "-j", "-a", "-e", TIMES, "sh", "-c", spinner(0.4)).stderr)
     assert sum(got.values()) > 0.25e9
-
-
-def test_a_cpu_that_goes_offline_keeps_its_time(tmp_path):
-    stat = write_tree(tmp_path, {"stat": "cpu0 5 0 0 0 0 0 0\ncpu1 500 0 0 0 0 0 0\n"}) / "stat"
-    used = Stopwatch(Host(proc=tmp_path), cpus=[0, 1])
-    stat.write_text("cpu0 6 0 0 0 0 0 0\n")
-    assert used() == 1 / os.sysconf("SC_CLK_TCK")

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from pmuctl import Event, Host, Metric, Missing, Opened, Pmu, ResolvedEvent, Scope, Target, hookimpl
 from pmuctl_tool._machine import Machine
+
+if TYPE_CHECKING:
+    from pmuctl import Check, Narrowed, Reset, Trial
+    from pmuctl_tool._cpu_time import Clock
 
 API_VERSION = 2
 TYPE_RANGE = range(0xFFFFFFFE, 0xFFFFFFFF)
@@ -81,21 +86,32 @@ class _Handle:
 
     def __init__(self, host: Host, configs: Sequence[int], target: Target) -> None:
         self._clock = host.clock
-        self._cpu_time: Callable[[], tuple[int, int] | Missing] | None = None
+        self._cpu_time: Clock | None = None
+        self.narrowed: Narrowed | None = None
         if _USER in configs or _SYSTEM in configs:
-            from pmuctl_tool._cpu_time import cpu_clock
-
-            self._cpu_time = cpu_clock(host, target)
+            self._open_cpu_time(host, target)
         machine = Machine(host, target.cpus)
         facts = [config for config in dict.fromkeys(configs) if config in _FACTS]
         self._facts = [getattr(machine, _FACTS[config][0]) for config in facts]
         row = [_DURATION, _USER, _SYSTEM, *facts]
         self._indices = [row.index(config) for config in configs]
 
-    def read(self) -> list[int | Missing]:
+    def _open_cpu_time(self, host: Host, target: Target) -> None:
+        if target.cpus or not (target.processes or target.threads):
+            from pmuctl_tool._cpus import CpuTimes
+
+            times = CpuTimes(host, target.cpus)
+            self._cpu_time, self.narrowed = times.read, times.narrowed
+        else:
+            from pmuctl_tool._cpu_time import task_clock
+
+            self._cpu_time = task_clock(host, target)
+
+    def read(self) -> list[int | Reset | Missing]:
         now = self._clock()
         used = self._cpu_time() if self._cpu_time else (0, 0)
-        row: list[int | Missing] = [now, used, used] if isinstance(used, Missing) else [now, *used]
+        row: list[int | Reset | Missing]
+        row = [now, used, used] if isinstance(used, Missing) else [now, *used]
         row += [fact() for fact in self._facts]
         return [row[index] for index in self._indices]
 
@@ -114,9 +130,17 @@ def open_events(pmu: Pmu, events: Sequence[ResolvedEvent], target: Target) -> Op
         for event in events
     ]
     configs = [event.config for event, failed in zip(events, outcomes, strict=True) if not failed]
-    return Opened(_Handle(pmu.state, configs, target), outcomes)
+    handle = _Handle(pmu.state, configs, target)
+    narrowed = [handle.narrowed if event.config in (_USER, _SYSTEM) else None for event in events]
+    return Opened(handle, [a or b for a, b in zip(outcomes, narrowed, strict=True)])
 
 
 @hookimpl
-def read(handle: _Handle) -> list[int | Missing]:
+def read(handle: _Handle) -> list[int | Reset | Missing]:
     return handle.read()
+
+
+def list_checks(trial: Trial) -> Iterator[Check]:
+    from pmuctl_tool._checks import checks
+
+    return checks(trial)

@@ -1,4 +1,4 @@
-"""User and system time, in nanoseconds, for each kind of target."""
+"""The user and system time of tasks, in nanoseconds."""
 
 from __future__ import annotations
 
@@ -9,52 +9,98 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-from pmuctl import Host, Missing, ProcessStat, Target, run_as_root
-from pmuctl_tool._tree import Times, TreeTimes, add, usage_times
+from pmuctl import Host, Missing, ProcessStat, Reset, Target, read_text, run_as_root
+from pmuctl_tool._tree import Times, TreeTimes, add, has_fallen, usage_times
 
-Clock = Callable[[], "Times | Missing"]
+Clock = Callable[[], "tuple[int | Reset, int | Reset] | Missing"]
 
-_TICK_NS = 1_000_000_000 // os.sysconf("SC_CLK_TCK")
+#: The first reading may lag by so much for each CPU.
+_LAG_NS = 500_000_000
+#: Once we have used so much CPU time, a procfs that keeps times shows some.
+_SURELY_SHOWN_NS = 40_000_000
+_FELL = Missing("the CPU time of one of the tasks went down")
 
 
-def cpu_clock(host: Host, target: Target) -> Clock:
+def task_clock(host: Host, target: Target) -> Clock:
     """A function that gives the target's user and system time."""
-    if target.cpus or not (target.processes or target.threads):
-        return _Cpus(host.proc, target.cpus or host.online_cpus()).read
     attached = set(target.processes)
     try:
-        clocks: list[Clock] = [_Thread(host, thread).read for thread in set(target.threads)]
+        parts: list[_Part] = [_Thread(host, thread) for thread in set(target.threads)]
         if target.command and target.command.pid in attached:
             attached.remove(target.command.pid)
-            clocks.append(_Command(host, target).read)
+            parts.append(_Command(host, target))
         if attached:
-            clocks.append(_Processes(host, attached, target.inherit).read)
+            parts.append(_Processes(host, attached, target.inherit))
     except OSError as error:
         missing = _unreadable(error)
         return lambda: missing
-    return _Sum(clocks).read
+    return _Sum(host, parts).read
+
+
+class _Part:
+    #: Set when a task's own time has gone down.
+    fell = False
+    #: Time that is passing from a child to its parent makes a dip, which is no reset.
+    highest: Times = (0, 0)
+
+    def read(self) -> Times | Missing:
+        raise NotImplementedError
 
 
 class _Sum:
-    """Adds tasks up. Time that is passing from a child to its parent must not look like a reset."""
+    """Adds tasks up, and withholds what the machine's CPUs cannot have given."""
 
-    def __init__(self, clocks: Sequence[Clock]) -> None:
-        self._clocks = clocks
-        self._user = self._system = 0
+    def __init__(self, host: Host, parts: Sequence[_Part]) -> None:
+        self._host = host
+        self._parts = parts
+        self._cpus = 0
+        self._has_times = False
+        #: A time, and the sum then. The limit runs from there, as children's time comes in lumps.
+        self._start: tuple[int, int] | None = None
 
-    def read(self) -> Times | Missing:
+    def read(self) -> tuple[int | Reset, int | Reset] | Missing:
         user = system = 0
-        for clock in self._clocks:
+        for part in self._parts:
             try:
-                times = clock()
+                times = part.read()
             except OSError as error:  # if raised, it would cost duration_time its value too
                 return _unreadable(error)
             if isinstance(times, Missing):
                 return times
+            if not part.fell:
+                times = max(part.highest[0], times[0]), max(part.highest[1], times[1])
+            part.highest = times
             user += times[0]
             system += times[1]
-        self._user, self._system = max(self._user, user), max(self._system, system)
-        return self._user, self._system
+        now = self._host.clock()
+        if self._start is None:
+            self._start = now, user + system
+        elif not (user + system or self._has_times):
+            if _keeps_no_times(self._host):
+                return Missing(f"{self._host.proc} keeps no CPU times, as in some sandboxes")
+            self._has_times = time.process_time_ns() > _SURELY_SHOWN_NS
+        why = self._why_false(now - self._start[0], user + system - self._start[1])
+        if why is None:
+            return user, system
+        self._start = now, user + system
+        return Reset(user, why), Reset(system, why)
+
+    def _why_false(self, passed: int, used: int) -> Missing | None:
+        why = None
+        for part in self._parts:
+            if part.fell:
+                part.fell, why = False, _FELL
+        if why or used <= (passed + _LAG_NS) * (self._cpus or 1):
+            return why
+        self._cpus = max(len(self._host.online_cpus()), os.cpu_count() or 1)
+        if used <= (passed + _LAG_NS) * self._cpus:
+            return None
+        return Missing(f"it rose by more than the {self._cpus} s a second that the CPUs can give")
+
+
+def _keeps_no_times(host: Host) -> bool:
+    own = (read_text(f"{host.proc}/self/stat") or "").rpartition(")")[2].split()
+    return own[11:13] == ["0", "0"] and time.process_time_ns() > _SURELY_SHOWN_NS
 
 
 def _unreadable(error: OSError) -> Missing:
@@ -74,7 +120,7 @@ def _ended(what: str) -> Missing:
     )
 
 
-class _Command:
+class _Command(_Part):
     def __init__(self, host: Host, target: Target) -> None:
         assert target.command
         self._command = target.command
@@ -88,7 +134,7 @@ class _Command:
     def read(self) -> Times | Missing:
         is_baseline, self._waits_for_exec = self._waits_for_exec, False
         was_running = self._command.usage is None
-        self._tree.update()
+        self.fell |= self._tree.update()
         if was_running and (root := self._tree.of_root(self._command.pid)):
             user, system = add((root, self._tree.of_descendants()))
             return user - self._before_exec[0], system - self._before_exec[1]
@@ -98,7 +144,7 @@ class _Command:
         return add((usage_times(self._command.usage), self._tree.of_descendants()))
 
 
-class _Processes:
+class _Processes(_Part):
     def __init__(self, host: Host, pids: Collection[int], inherit: bool) -> None:
         # The kernel's counters leave out children from before the measurement too.
         self._tree = TreeTimes(host, pids, inherit=inherit, older_children=False)
@@ -110,7 +156,7 @@ class _Processes:
         }
 
     def read(self) -> Times | Missing:
-        self._tree.update()
+        self.fell |= self._tree.update()
         parts = [self._tree.of_descendants()]
         for pid, missing in self._missing.items():
             if (root := self._tree.of_root(pid)) is None:
@@ -119,12 +165,13 @@ class _Processes:
         return add(parts)
 
 
-class _Thread:
+class _Thread(_Part):
     def __init__(self, host: Host, thread: int) -> None:
         self._host = host
         self._thread = thread
         first = ProcessStat.read(host, thread, thread=True)
         self._started = first.started if first else None
+        self._last = first
         what = f"thread {thread}"
         self._missing = _ended(what) if first else _hidden(what, host.proc)
 
@@ -136,27 +183,6 @@ class _Thread:
         now = ProcessStat.read(self._host, self._thread, thread=True)
         if now is None or now.started != self._started:
             return self._missing
+        last, self._last = self._last, now
+        self.fell |= has_fallen(last, now)
         return now.user_time, now.system_time
-
-
-class _Cpus:
-    def __init__(self, proc: Path, cpus: Sequence[int]) -> None:
-        self._path = proc / "stat"
-        self._names = {b"cpu%d" % cpu for cpu in cpus}
-        # A CPU that goes offline loses its line, but not its times.
-        self._user: dict[bytes, int] = {}
-        self._system: dict[bytes, int] = {}
-        self._missing = Missing(f"{self._path} does not have the times of every measured CPU")
-
-    def read(self) -> Times | Missing:
-        try:
-            lines = self._path.read_bytes().partition(b"\nintr")[0].splitlines()
-            for name, *fields in filter(None, map(bytes.split, lines)):
-                if name in self._names:
-                    user, nice, system, _, _, irq, softirq = map(int, fields[:7])
-                    self._user[name], self._system[name] = user + nice, system + irq + softirq
-        except (OSError, ValueError):
-            return self._missing
-        if not lines or len(self._user) < len(self._names):
-            return self._missing
-        return sum(self._user.values()) * _TICK_NS, sum(self._system.values()) * _TICK_NS

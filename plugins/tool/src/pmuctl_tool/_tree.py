@@ -23,6 +23,13 @@ def usage_times(usage: resource.struct_rusage) -> Times:
     return round(usage.ru_utime * 1e6) * 1000, round(usage.ru_stime * 1e6) * 1000
 
 
+def has_fallen(before: ProcessStat | None, now: ProcessStat) -> bool:
+    """Whether a task's own time went down. One that is being reaped can show none."""
+    if before is None or now.exiting or before.started != now.started:
+        return False
+    return now.user_time < before.user_time or now.system_time < before.system_time
+
+
 def _own_and_reaped(process: ProcessStat) -> tuple[Times, Times]:
     own = process.user_time, process.system_time
     return own, (process.children_user_time, process.children_system_time)
@@ -56,8 +63,10 @@ class TreeTimes:
     def _read_roots(self, caller: dict[int, tuple[Times, Times]]) -> dict[int, tuple[Times, Times]]:
         return {pid: _own_and_reaped(root) for pid, root in self._tree.roots.items()} | caller
 
-    def update(self) -> None:
+    def update(self) -> bool:
+        """Says whether a member's time went down, which makes the change of any sum false."""
         caller = self._read_caller()  # before its children, like any parent
+        before = self._tree.members
         left = self._tree.update()
         self._roots = self._read_roots(caller)
         for pid, (_, reaped) in self._roots.items():
@@ -72,6 +81,7 @@ class TreeTimes:
         for process, heir in left.items():
             if heir is None or heir in self._frozen:
                 self._departed = add((self._departed, *_own_and_reaped(process)))
+        return any(has_fallen(before.get(pid), now) for pid, now in self._tree.members.items())
 
     def _lost_older_child(self, root: int) -> bool:
         for child in self._tree.excluded:
