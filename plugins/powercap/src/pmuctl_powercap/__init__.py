@@ -5,39 +5,46 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
-from pmuctl import Event, Host, Metric, Missing, Opened, Pmu, ResolvedEvent, hookimpl, run_as_root
+from pmuctl import Event, Host, Metric, Missing, Opened, Pmu, ResolvedEvent, hookimpl, read_text
+from pmuctl_powercap._counters import NEVER_COUNTED, Counter, needs_root, open_counter
 from pmuctl_powercap._events import energy_metrics, zone_event
-from pmuctl_powercap._zones import USUAL_ZONES, find_zones, zone_named
+from pmuctl_powercap._zones import USUAL_ZONES, Zones, find_zones, why_no_zones, zone_named
 
-_NO_NUMBER = Missing("the zone's driver gave no number")
+if TYPE_CHECKING:
+    from pmuctl import Check, Reset, Trial
 
 API_VERSION = 2
 
 
 @hookimpl
 def discover(host: Host) -> list[Pmu]:
-    folder = host.sys / "class/powercap"
-    if zones := find_zones(host):
-        return [Pmu("powercap", sysfs_path=folder, may_block=False, state=zones)]
-    absent = Missing(
-        f"no RAPL zone was found in {folder}",
-        "on an Intel or AMD machine that is not virtual, load intel_rapl_msr",
-        unsupported=True,
-    )
-    return [Pmu("powercap", absent=absent, may_block=False, state=USUAL_ZONES)]
+    zones = find_zones(host)
+    if zones.found:
+        return [
+            Pmu("powercap", sysfs_path=host.sys / "class/powercap", may_block=False, state=zones)
+        ]
+    absent = why_no_zones(host, zones)
+    return [Pmu("powercap", absent=absent, may_block=False, state=Zones(USUAL_ZONES))]
 
 
 @hookimpl
-def list_events(pmu: Pmu, probe: bool) -> Iterator[Event | Metric]:
+def list_events(pmu: Pmu, probe: bool, metrics_only: bool) -> Iterator[Event | Metric]:
+    zones: Zones = pmu.state
+    probe = probe and not pmu.absent
     refused = {
-        zone
-        for zone in pmu.state
-        if probe and not pmu.absent and not os.access(zone.counter, os.R_OK, effective_ids=True)
+        zone: needs_root()
+        for zone in zones.found
+        if probe
+        and not os.access(zone.counter, os.R_OK, effective_ids=True)
+        and os.path.exists(zone.counter)
     }
-    for zone in pmu.state:
-        yield zone_event(zone, _needs_root() if zone in refused else None)
-    yield from energy_metrics(pmu.state, dict.fromkeys(refused, _needs_root()))
+    platforms = sum(zone.kind == "psys" for zone in zones.found)
+    for zone in () if metrics_only else zones.found:
+        missing = NEVER_COUNTED if probe and read_text(zone.counter) == "0" else refused.get(zone)
+        yield zone_event(zone, missing, has_alias=zone.kind != "psys" or platforms == 1)
+    yield from energy_metrics(zones, refused)
 
 
 @hookimpl
@@ -48,36 +55,19 @@ def check_alias(pmu: Pmu, name: str) -> list[Event] | None:
 
 @hookimpl(specname="open")
 def open_zones(events: Sequence[ResolvedEvent], cleanup: ExitStack) -> Opened:
-    descriptors: list[int] = []
-    outcomes: list[Missing | None] = []
-    for event in events:
-        try:
-            descriptors.append(os.open(event.state.counter, os.O_RDONLY))
-        except OSError as error:
-            refused = isinstance(error, PermissionError)
-            outcomes.append(_needs_root() if refused else _failure(error))
-        else:
-            cleanup.callback(os.close, descriptors[-1])
-            outcomes.append(None)
-    return Opened(descriptors, outcomes)
+    opened = [open_counter(event.state, cleanup) for event in events]
+    return Opened(
+        [each for each in opened if isinstance(each, Counter)],
+        [each if isinstance(each, Missing) else None for each in opened],
+    )
 
 
 @hookimpl
-def read(handle: list[int]) -> list[int | Missing]:
-    return [_microjoules(descriptor) for descriptor in handle]
+def read(handle: list[Counter]) -> list[int | Reset | Missing]:
+    return [counter.read() for counter in handle]
 
 
-def _microjoules(descriptor: int) -> int | Missing:
-    try:
-        text = os.pread(descriptor, 32, 0).strip()
-    except OSError as error:
-        return _failure(error)
-    return int(text) if text.isdigit() else _NO_NUMBER
+def list_checks(trial: Trial) -> Iterator[Check]:
+    from pmuctl_powercap._checks import checks
 
-
-def _needs_root() -> Missing:
-    return Missing("reading RAPL energy needs root", run_as_root())
-
-
-def _failure(error: OSError) -> Missing:
-    return Missing(f"the zone's energy could not be read ({error.strerror})")
+    return checks(trial)
