@@ -43,3 +43,19 @@ def test_the_overview_counts_a_write_through_device_mapper_once_without_root(gue
         "PLAIN0",
     ]
     assert chosen[0]["value"] == SIZE
+
+
+def test_a_multipath_disks_flushes_are_not_reads(guest):
+    done = guest.run("""
+        path=/sys/block/nvme3c3n1/stat; cat $path
+        pmuctl stat -j -e 'nvme3n1/disk_*/' -- \\
+            dd if=/dev/zero of=/dev/nvme3n1 bs=4k count=100 oflag=dsync status=none
+        cat $path
+    """)
+    before, after = ([int(word) for word in row.split()] for row in done.stdout.splitlines())
+    rows = {name.split("/")[1]: value for name, value in counts(done.stderr).items()}
+    assert rows["disk_flushes"] == after[15] - before[15] >= 100
+    assert rows["disk_reads"] == after[0] - before[0] < 10
+    assert rows["disk_writes"] == after[4] - before[4]
+    assert rows["disk_write_bytes"] == 409_600
+    assert rows["disk_busy_time"] > 0

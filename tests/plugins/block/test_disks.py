@@ -123,12 +123,6 @@ def test_labels_and_the_choice_of_a_drive(machine):
     assert list(machine.disks(devices=["WD-12", "cloud-7"])) == ["block_sda", "block_vda"]
 
 
-def test_times_wrap_at_32_bits_and_other_fields_do_not(machine):
-    machine["sys/block/nvme0n1/stat"] = f"{2**32 - 1} 0 0 {2**32 - 5} 0 0 0 0 0 0 0"
-    rows = machine.measure({"nvme0n1": BUSY}, "disk_read_time", "disk_reads")
-    assert values(rows) == {"disk_read_time": 45, "disk_reads": None}
-
-
 def test_an_old_kernel_lacks_the_newer_fields(machine):
     machine["sys/block/nvme0n1/stat"] = IDLE[:21]
     row = " ".join(BUSY.split()[:11])

@@ -146,3 +146,18 @@ def test_an_orphan_and_its_child_that_end_together_keep_their_bytes(family):
 def test_a_target_that_ended_has_no_figure(family):
     del family["proc/10"]
     assert family() is None
+
+
+def test_one_members_fall_does_not_cancel_anothers_bytes(family):
+    family.set(10, 1, 5300)
+    family.set(11, 10, 100)
+    assert family() is None
+    family.set(10, 1, 5302)
+    assert family() == 2
+
+
+def test_a_sandbox_that_counts_nothing_gives_no_zero(tmp_path):
+    tree = Tree(tmp_path, {"proc/self/io": "rchar: 0\nsyscr: 0\nread_bytes: 0\nwrite_bytes: 0\n"})
+    with tree.catalog() as catalog:
+        [event] = catalog.resolve("process_write_bytes")
+    assert "keeps no count" in event.missing.reason

@@ -2,33 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
-from pmuctl import Event, Host, Metric, Missing, Pmu, ResolvedEvent, Scope, Target, hookimpl
+from pmuctl import (
+    Event,
+    Host,
+    Metric,
+    Missing,
+    Pmu,
+    ResolvedEvent,
+    Scope,
+    Target,
+    hookimpl,
+    read_text,
+)
 from pmuctl_block._disks import disk_pmus
 from pmuctl_block._events import disk_events, disk_metrics, process_events, process_metrics
-from pmuctl_block._statistics import open_statistics
+from pmuctl_block._statistics import Reader, Values, open_statistics
 
-Reader = Callable[[], "list[int | Missing] | Missing"]
+if TYPE_CHECKING:
+    from pmuctl import Check, Trial
 
 API_VERSION = 2
 
 
+def _why_no_accounting(host: Host) -> Missing | None:
+    own = read_text(path := host.proc / "self/io")
+    if own is None and not path.exists():
+        return Missing(
+            f"{host.proc} does not have the I/O of processes",
+            "use a kernel with CONFIG_TASK_IO_ACCOUNTING",
+            unsupported=True,
+        )
+    # To get here, we have read many files.
+    if own and set(own.split()[1::2]) == {"0"}:
+        return Missing(
+            f"{host.proc} keeps no count of the I/O of processes, as in some sandboxes",
+            unsupported=True,
+        )
+    return None
+
+
 @hookimpl
 def discover(host: Host) -> list[Pmu]:
-    no_accounting = Missing(
-        f"{host.proc} does not have the I/O of processes",
-        "use a kernel with CONFIG_TASK_IO_ACCOUNTING",
-        unsupported=True,
-    )
-    processes = Pmu(
-        "block_process",
-        scope=Scope.TARGET,
-        may_block=False,
-        absent=None if (host.proc / "self/io").exists() else no_accounting,
-        state=host,
-    )
+    absent = _why_no_accounting(host)
+    processes = Pmu("block_process", scope=Scope.TARGET, may_block=False, absent=absent, state=host)
     no_disk = Missing(f"no disk was found in {host.sys / 'block'}", unsupported=True)
     return [processes, *(disk_pmus(host) or [Pmu("block", absent=no_disk)])]
 
@@ -42,7 +62,7 @@ def list_events(pmu: Pmu, probe: bool, metrics_only: bool) -> Iterator[Event | M
     hardware = pmu.absent is not None or pmu.state.is_hardware
     missing = pmu.state.why_uncounted() if probe and not pmu.absent else None
     if not metrics_only:
-        yield from disk_events(hardware, missing)
+        yield from disk_events(hardware, not pmu.absent and pmu.state.kernel.is_32_bit, missing)
     yield from disk_metrics(hardware, missing)
 
 
@@ -52,12 +72,18 @@ def open_events(
 ) -> Reader | Missing:
     configs = [event.config for event in events]
     if pmu.scope is Scope.DEVICE:
-        return open_statistics(pmu.state, configs, cleanup)
+        return open_statistics(pmu.state, [config - 1 for config in configs], cleanup)
     from pmuctl_block._processes import open_processes
 
     return open_processes(pmu.state, target, configs)
 
 
 @hookimpl
-def read(handle: Reader) -> list[int | Missing] | Missing:
+def read(handle: Reader) -> Values | Missing:
     return handle()
+
+
+def list_checks(trial: Trial) -> Iterator[Check]:
+    from pmuctl_block._checks import checks
+
+    return checks(trial)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from pmuctl import Event, Metric, Missing
+from pmuctl_block._fields import BUSY_TIME, DEEPEST_QUEUE, MOST_ON_32_BITS, SECTOR, WRAP
 
-_SECTOR = 512  # in the statistics, whatever the disk's own sectors are
 _HEADLINES = ("disk_read_bytes", "disk_write_bytes")
 # A config is the field's number in the disk's `stat` file, from 1.
 _DISK_FIELDS = (
@@ -33,19 +34,29 @@ _DISK_RATES = (
 _PROCESS_GAP = 1.0
 
 
-def disk_events(hardware: bool, missing: Missing | None) -> Iterator[Event]:
+def _limits(field: int, unit: str, is_32_bit: bool) -> dict[str, Any]:
+    if field == BUSY_TIME:
+        # It moves by the kernel's ticks, which may be 10 ms apart and come late.
+        return {"wraps_at": WRAP, "max_rate": 1000, "max_gap": 86400, "step": 10, "refresh": 0.01}
+    if unit == "msec":
+        return {"wraps_at": WRAP, "max_gap": WRAP // 1000 // DEEPEST_QUEUE}
+    limits: dict[str, Any] = {"scale": SECTOR, "step": 0} if unit == "B" else {}
+    if is_32_bit and field in MOST_ON_32_BITS:
+        limits.update(wraps_at=WRAP, max_rate=MOST_ON_32_BITS[field] * limits.get("scale", 1))
+    return limits
+
+
+def disk_events(hardware: bool, is_32_bit: bool, missing: Missing | None) -> Iterator[Event]:
     for field, name, unit, description in _DISK_FIELDS:
         yield Event(
             name,
             config=field,
             unit=unit,
-            scale=_SECTOR if unit == "B" else 1,
-            step=0 if unit == "B" else None,  # requests are of whole sectors
             kind="gauge" if name == "disk_in_flight" else "counter",
             description=description,
-            wraps_at=2**32 if unit == "msec" else None,  # also on 64-bit kernels
             headline=hardware and name in _HEADLINES,
             missing=missing,
+            **_limits(field - 1, unit, is_32_bit),
         )
 
 

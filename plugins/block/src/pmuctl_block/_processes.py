@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
-from pmuctl import Host, Missing, ProcessStat, ProcessTree, Target, read_text, run_as_root
+from pmuctl import Host, Missing, ProcessStat, ProcessTree, Reset, Target, read_text, run_as_root
+from pmuctl_block._statistics import Reader, Values
 
 #: Bytes read and bytes written. A process's include those of the children that it has waited for.
 _Bytes = tuple[int, int]
@@ -24,11 +25,10 @@ _ENDED = Missing(
     "the target ended, and took its I/O since the last read with it",
     "let pmuctl start the command",
 )
+_FELL = Missing("the I/O of one of the tasks went down")
 
 
-def open_processes(
-    host: Host, target: Target, configs: Sequence[int]
-) -> Callable[[], list[int | Missing] | Missing] | Missing:
+def open_processes(host: Host, target: Target, configs: Sequence[int]) -> Reader | Missing:
     """`configs` are 0 for bytes read and 1 for bytes written."""
     if target.cpus or not (target.processes or target.threads):
         return _NO_TASKS
@@ -38,9 +38,12 @@ def open_processes(
     if isinstance(first := tasks.read(), Missing):
         return first
 
-    def read() -> list[int | Missing] | Missing:
+    def read() -> Values | Missing:
         totals = tasks.read()
-        return totals if isinstance(totals, Missing) else [totals[config] for config in configs]
+        if isinstance(totals, Missing):
+            return totals
+        fell, tasks.fell = tasks.fell, False
+        return [Reset(totals[config], _FELL) if fell else totals[config] for config in configs]
 
     return read
 
@@ -65,7 +68,7 @@ def _read_bytes(folder: str) -> _Bytes | None:
 class _Tasks:
     def __init__(self, host: Host, target: Target) -> None:
         self._host = host
-        self._threads = set(target.threads)
+        self._threads: dict[int, _Bytes] = dict.fromkeys(target.threads, (0, 0))
         self._roots = set(target.processes)
         command = target.command
         self._command = command if command and command.pid in self._roots else None
@@ -73,12 +76,16 @@ class _Tasks:
         #: The last good reading of each member, by its id and start time.
         self._last: dict[tuple[int, int], _Bytes] = {}
         self._departed = self._highest = (0, 0)
+        #: Set when a task's bytes have gone down, which would cancel those of the others.
+        self.fell = False
 
     def read(self) -> _Bytes | Missing:
         parts = []
-        for thread in self._threads:
+        for thread, before in self._threads.items():
             if (own := _read_bytes(f"{self._host.proc}/{thread}/task/{thread}")) is None:
                 return _refused() if ProcessStat.read(self._host, thread, thread=True) else _ENDED
+            self._note_change(before, own)
+            self._threads[thread] = own
             parts.append(own)
         readings = self._update()
         roots = self._tree.roots
@@ -98,6 +105,10 @@ class _Tasks:
         self._highest = max(self._highest[0], read), max(self._highest[1], written)
         return self._highest
 
+    def _note_change(self, before: _Bytes, now: _Bytes) -> None:
+        if now[0] < before[0] or now[1] < before[1]:
+            self.fell, self._highest = True, (0, 0)
+
     def _update(self) -> dict[int, _Bytes | None]:
         """Walks the tree, and returns what could be read of each member."""
         readings: dict[int, _Bytes | None] = {}
@@ -114,6 +125,9 @@ class _Tasks:
             (pid, member.started): readings[pid] or last.get((pid, member.started), (0, 0))
             for pid, member in self._tree.members.items()
         }
+        for key, now in self._last.items():
+            if not self._tree.members[key[0]].exiting:
+                self._note_change(last.get(key, now), now)
         return readings
 
 
