@@ -1,9 +1,13 @@
 import os
 import shutil
+from contextlib import ExitStack
 
+import attrs
 import pytest
 
-from pmuctl import Host
+import pmuctl_hwmon
+from pmuctl import Catalog, Host, Session
+from pmuctl.testing import SteppedClock
 from pmuctl_hwmon import discover
 from support.cli import json_lines, pmuctl
 from support.data import write_tree
@@ -14,6 +18,8 @@ class Sysfs:
 
     def __init__(self, root):
         self.root = root
+        self.clock = SteppedClock()
+        self.cleanup = ExitStack()
         root.mkdir()
 
     def add(self, number, name, device="platform/board", parent=None, **files):
@@ -42,8 +48,26 @@ class Sysfs:
     def pmus(self):
         return {pmu.index: pmu for pmu in discover(Host(sys=self.root))}
 
-    def run(self, *arguments, **options):
-        return pmuctl(*arguments, env={"SYSFS_PATH": self.root}, **options)
+    def catalog(self):
+        host = Host(sys=self.root, clock=self.clock)
+        return self.cleanup.enter_context(Catalog(host, plugins={"hwmon": pmuctl_hwmon}))
+
+    def watch(self, *names, unasked=False):
+        """Starts counting. Each call of the result ends an interval, and gives its rows."""
+        catalog = self.catalog()
+        events = [attrs.evolve(event, unasked=unasked) for event in catalog.resolve(*names)]
+        if unasked:
+            events = [attrs.evolve(event, every=event.unasked_every) for event in events]
+        session = self.cleanup.enter_context(Session(*events, catalog=catalog))
+
+        def interval(seconds=1):
+            self.clock.advance(seconds)
+            return session.read().all()
+
+        return interval
+
+    def run(self, *arguments, env=None, **options):
+        return pmuctl(*arguments, env={"SYSFS_PATH": self.root} | (env or {}), **options)
 
     def read(self, *events):
         return json_lines(self.run("read", "-j", *(events or ["--plugin", "hwmon"])).stdout)
@@ -56,7 +80,9 @@ class Sysfs:
 
 @pytest.fixture
 def sysfs(tmp_path):
-    return Sysfs(tmp_path / "sys")
+    tree = Sysfs(tmp_path / "sys")
+    with tree.cleanup:
+        yield tree
 
 
 @pytest.fixture(scope="session")

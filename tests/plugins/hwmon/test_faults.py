@@ -13,6 +13,11 @@ from pmuctl.testing import SteppedClock
 from pmuctl_hwmon import _handle, _nvme
 
 
+def resolved(sysfs, *names):
+    with Catalog(Host(sys=sysfs.root), plugins={"hwmon": hwmon}) as catalog:
+        return [event for name in names for event in catalog.resolve(name)]
+
+
 @pytest.fixture
 def opened(sysfs):
     """Opens sensors of hwmon0 by name, and returns a function that reads them."""
@@ -20,8 +25,7 @@ def opened(sysfs):
 
         def open_sensors(*names):
             pmu = sysfs.pmus()[0]
-            events = {event.name: event for event in hwmon.list_events(pmu, False)}
-            batch = hwmon.open_sensors(pmu, [events[name] for name in names], cleanup)
+            batch = hwmon.open_sensors(pmu, resolved(sysfs, *names), cleanup)
             assert not any(batch.outcomes)
             return lambda: hwmon.read(batch.handle)
 
@@ -69,7 +73,15 @@ def test_an_error_costs_one_sample_of_one_sensor_and_is_not_retried(sysfs, opene
         *[("temp1", str(raw), raw) for raw in (-273149, -128000, 0, 127000, 2000000)],
         *[("temp1", text, None) for text in ("-273150", "2000001", "", "N/A", "4.5", "9" * 200)],
         ("power1", "4294967295000", None),
-        ("power1", "4294967296000", 4294967296000),
+        ("power1", "50000000000", 50000000000),
+        ("power1", "50000000001", None),
+        ("energy1", "-1", None),
+        *[("fan1", text, None) for text in ("-1", "65535", "1350000")],
+        ("fan1", "38000", 38000),
+        ("humidity1", "655350", None),
+        ("in0", "-12000", -12000),
+        ("in0", "4294967295", None),
+        ("freq1", "4294967295000000", None),
         ("energy1", "4294967295000", 4294967295000),
         ("energy1", str(2**64 - 1), 2**64 - 1),
         ("curr1", "-1500", -1500),
@@ -133,7 +145,7 @@ def test_a_removed_chip_is_lost_even_if_another_takes_its_number(sysfs, opened, 
 def test_a_chip_replaced_before_it_is_opened_is_lost(sysfs):
     chip = sysfs.add_drive(0, "A", controller=0)
     pmu = sysfs.pmus()[0]
-    events = list(hwmon.list_events(pmu, False))
+    events = resolved(sysfs, "temp1")
     (sysfs.root / "class/hwmon/hwmon0").unlink()
     chip.rename(sysfs.root / "gone")
     sysfs.add_drive(0, "B", controller=0)

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 from pmuctl import Event, Host, Metric, Missing, Opened, Pmu, ResolvedEvent, Term, hookimpl
-from pmuctl_hwmon._chips import chip_pmus
-from pmuctl_hwmon._handle import Handle
+from pmuctl_hwmon._chips import chip_pmus, why_no_chip
+from pmuctl_hwmon._handle import Handle, Readings
 from pmuctl_hwmon._metrics import chip_metrics, gpu_metrics
 from pmuctl_hwmon._sensors import KINDS, sensor_by_config, sensor_by_name, sensor_events
+from pmuctl_hwmon._sleep import unasked_every
+
+if TYPE_CHECKING:
+    from pmuctl import Check, Trial
+    from pmuctl_hwmon._sparing import Sparing
 
 API_VERSION = 2
 TYPE_RANGE = range(0xFFFF0000, 0xFFFFFFFE)
@@ -18,12 +24,7 @@ TYPE_RANGE = range(0xFFFF0000, 0xFFFFFFFE)
 @hookimpl
 def discover(host: Host) -> list[Pmu]:
     folder = host.sys / "class/hwmon"
-    absent = Missing(
-        f"no sensor chip was found in {folder}",
-        "load the chip's driver, which sensors-detect can name",
-        unsupported=True,
-    )
-    return chip_pmus(host, folder) or [Pmu("hwmon", absent=absent)]
+    return chip_pmus(host, folder) or [Pmu("hwmon", absent=why_no_chip(folder))]
 
 
 @hookimpl
@@ -33,7 +34,7 @@ def list_events(pmu: Pmu, metrics_only: bool) -> Iterator[Event | Metric]:
         yield from gpu_metrics("energy1", groups=())
         return
     if not metrics_only:
-        yield from sensor_events(pmu.state.folder, pmu.state.name)
+        yield from sensor_events(pmu.state.folder, pmu.state.name, unasked_every(pmu.state))
     yield from chip_metrics(pmu.state)
 
 
@@ -55,11 +56,23 @@ def config_terms(pmu: Pmu, event: Event | None, terms: Sequence[Term]) -> Event 
 
 @hookimpl(specname="open")
 def open_sensors(pmu: Pmu, events: Sequence[ResolvedEvent], cleanup: ExitStack) -> Opened:
-    handle = Handle(pmu.state)
+    chip, unasked = pmu.state, all(event.unasked for event in events)
+    handle = Handle(chip, unasked=unasked)
     cleanup.callback(handle.close)
-    return Opened(handle, handle.open([event.config for event in events]))
+    outcomes = handle.open([event.config for event in events])
+    if unasked and (chip.is_gpu or chip.name == "drivetemp"):
+        from pmuctl_hwmon._sparing import spared
+
+        return Opened(spared(handle, chip, events), outcomes)
+    return Opened(handle, outcomes)
 
 
 @hookimpl
-def read(handle: Handle) -> list[int | Missing] | Missing:
+def read(handle: Handle | Sparing) -> Readings | Missing:
     return handle.read()
+
+
+def list_checks(trial: Trial) -> Iterator[Check]:
+    from pmuctl_hwmon import _checks
+
+    return _checks.list_checks(trial)

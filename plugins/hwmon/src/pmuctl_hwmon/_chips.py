@@ -5,10 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
+from functools import cached_property
 from pathlib import Path
 
-from pmuctl import Host, Pmu, list_folder, read_text, safe_name
+from pmuctl import Host, Missing, Pmu, list_folder, read_text, run_as_root, safe_name
 from pmuctl_hwmon._identity import folder_inode, product_of, stable_path
+
+_GPU_DRIVERS = ("amdgpu", "radeon", "nouveau", "i915", "xe")
 
 
 class Chip:
@@ -28,6 +31,10 @@ class Chip:
         known_by = [product.get("model", ""), self.serial, controller_id] if self.serial else []
         self.identity = ":".join([self.name, *(known_by or ["/".join(self.device_path)])])
         self.has_stable_identity = True
+
+    @cached_property
+    def is_gpu(self) -> bool:
+        return self.name in _GPU_DRIVERS or os.access(f"{self.folder}/device/drm", os.F_OK)
 
     def suffixed_names(self) -> list[str]:
         """Names that set it apart from others of its family, the most readable first."""
@@ -76,6 +83,27 @@ def chip_pmus(host: Host, hwmon_class: Path) -> list[Pmu]:
         )
         for chip, (name, *aliases) in zip(chips, _names(chips), strict=True)
     ]
+
+
+def why_no_chip(hwmon_class: Path) -> Missing:
+    try:
+        names = os.listdir(hwmon_class)
+    except PermissionError:
+        return Missing(f"{hwmon_class} may not be read", run_as_root())
+    except (FileNotFoundError, NotADirectoryError):
+        names = []
+    except OSError as error:
+        return Missing(f"{hwmon_class} could not be read ({error.strerror})")
+    if any(re.fullmatch("hwmon[0-9]+", name) for name in names):
+        return Missing(
+            f"the chips in {hwmon_class} link to folders that are hidden here",
+            "give the container the host's /sys/devices too",
+        )
+    return Missing(
+        f"no sensor chip was found in {hwmon_class}",
+        "load the chip's driver, which sensors-detect can name; in a container, unmask that folder",
+        unsupported=True,
+    )
 
 
 def _tied(chips: list[Chip]) -> list[Chip]:

@@ -14,7 +14,21 @@ from pmuctl import Event, list_folder, safe_name
 
 _NUMBER_BITS = 16
 # i915 widens a 32-bit energy register as it is read, and notices only one wrap between reads.
-_ENERGY_GAP = 30.0
+_ENERGY_GAP, _LONGEST_ENERGY_GAP = 30.0, 240.0
+#: In raw units. Power and the rise of energy are also held to each chip's own limit.
+_POSSIBLE = {
+    "cpu": (0, 10_000),
+    "curr": (-10_000_000, 10_000_000),
+    "energy": (0, 2**64 - 1),
+    "fan": (0, 100_000),
+    "humidity": (0, 105_000),
+    "in": (-2_000_000, 2_000_000),
+    "intrusion": (0, 1),
+    "power": (-(2**63), 2**64 - 1),
+    "pwm": (0, 255),
+    "temp": (-273_149, 2_000_000),
+    "freq": (0, 100 * 10**9),
+}
 
 
 class Kind:
@@ -30,8 +44,6 @@ class Kind:
         suffixes: tuple[str, ...] = ("_input",),
         *,
         first: int = 1,
-        lowest: int = -(2**63),
-        highest: int = 2**64 - 1,
         unknown: int | None = None,
     ) -> None:
         self.code, self.name, self.what, self.unit, self.scale = code, name, what, unit, scale
@@ -39,16 +51,24 @@ class Kind:
         self.suffixes = suffixes
         self.first = first
         #: The raw values that can be a measurement, and one that says there is none.
-        self.lowest, self.highest, self.unknown = lowest, highest, unknown
+        (self.lowest, self.highest), self.unknown = _POSSIBLE[name], unknown
 
     def event(
-        self, number: int, label: str = "", *, averaged: bool = False, headline: bool = False
+        self,
+        number: int,
+        label: str = "",
+        *,
+        averaged: bool = False,
+        headline: bool = False,
+        rest: float | None = None,
     ) -> Event:
         shown = label.strip()
         # perf keeps the spaces that some drivers pad a label with.
         spellings = dict.fromkeys([shown, label] if shown else [])
         description = f"{self.what}, averaged by the chip" if averaged else self.what
         counts = self.name == "energy"
+        # The core polls at half of the gap, and that must not keep a GPU awake.
+        gap = min(max(_ENERGY_GAP, 2 * (rest or 0)), _LONGEST_ENERGY_GAP) if counts else None
         return Event(
             f"{self.name}{number}",
             aliases=[f"{self.name}_{safe_name(spelling)}" for spelling in spellings],
@@ -56,7 +76,8 @@ class Kind:
             unit=self.unit,
             scale=self.scale,
             kind="counter" if counts else "gauge",
-            max_gap=_ENERGY_GAP if counts else None,
+            max_gap=gap,
+            unasked_every=rest,
             description=f"{description}: {shown}" if shown else description,
             headline=headline,
         )
@@ -70,14 +91,14 @@ KINDS = {
         Kind(1, "cpu", "Voltage that the CPU asks for", "V", 1e-3, ("_vid",), first=0),
         Kind(2, "curr", "Current", "A", 1e-3, _OR_AVERAGE),
         Kind(3, "energy", "Energy used", "J", 1e-6),
-        Kind(4, "fan", "Fan speed", "rpm", 1),
+        Kind(4, "fan", "Fan speed", "rpm", 1, unknown=0xFFFF),
         Kind(5, "humidity", "Relative humidity", "%", 1e-3),
         Kind(6, "in", "Voltage at the chip's pin", "V", 1e-3, _OR_AVERAGE, first=0),
         Kind(7, "intrusion", "Whether the case was opened", "", 1, ("_alarm",), first=0),
         # ACPI power meters say "unknown" with 0xFFFFFFFF mW.
         Kind(8, "power", "Power", "W", 1e-6, _OR_AVERAGE, unknown=0xFFFFFFFF * 1000),
         Kind(9, "pwm", "Duty cycle of a fan's control signal", "%", 100 / 255, ("",)),
-        Kind(10, "temp", "Temperature", "'C", 1e-3, lowest=-273_149, highest=2_000_000),
+        Kind(10, "temp", "Temperature", "'C", 1e-3),
         Kind(11, "freq", "Clock frequency", "Hz", 1),
     )
 }
@@ -145,7 +166,7 @@ class SensorFiles:
         return f"{self.folder}/{name}" if name in self.names else None
 
 
-def sensor_events(chip: Path, driver: str) -> Iterator[Event]:
+def sensor_events(chip: Path, driver: str, rest: float | None) -> Iterator[Event]:
     """A chip's events. Only labels are read: reading a value or a limit may wake the device."""
     files = SensorFiles(chip)
     # Drivers number the sensor of the whole device first: Composite, Package, Tctl, edge.
@@ -163,6 +184,7 @@ def sensor_events(chip: Path, driver: str) -> Iterator[Event]:
             averaged=name.endswith("_average"),
             # Watching a hard disk's temperature can keep it from spinning down.
             headline=config in headlines and driver != "drivetemp",
+            rest=rest,
         )
 
 
