@@ -1,5 +1,6 @@
 from contextlib import ExitStack
 
+import attrs
 import pytest
 
 from pmuctl import Session, Target
@@ -39,15 +40,17 @@ class Machine(Tree):
         lines = (f"drm-{key.replace('_', '-')}:\t{value}\n" for key, value in keys.items())
         self.descriptor(pid, number, "pos:\t0\n" + "".join(lines), f"dri/renderD{node}")
 
-    def watch(self, *events, metrics=(), **target):
-        """Starts counting. Each call of the result ends an interval of one second."""
+    def watch(self, *events, metrics=(), unasked=False, **target):
+        """Starts counting. Each call of the result ends an interval, by default of a second."""
         catalog = self._cleanup.enter_context(self.catalog())
         target = Target(**(target or {"processes": [10]}))
+        if unasked:
+            events = [attrs.evolve(event, unasked=True) for event in catalog.resolve(*events)]
         session = Session(*events, metrics=metrics, target=target, catalog=catalog)
         self.session = self._cleanup.enter_context(session)
 
-        def interval():
-            self.clock.advance(1)
+        def interval(seconds=1):
+            self.clock.advance(seconds)
             self.rows = [row for row in session.read().all() if row.pmu.startswith("drm")]
             return [row.value for row in self.rows]
 

@@ -60,7 +60,7 @@ def test_a_counter_that_steps_back_or_goes_unseen_adds_nothing_twice(machine):
     del machine["proc/10/fd/3"]
     got += interval()
     machine.client(10, 9, client=1, engine_render=161)
-    assert got + interval() == [50, 0, 0, 0, 10, 0, 1]
+    assert got + interval() == [50, 0, 0, None, 10, 0, 1]
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,7 @@ def test_published_fdinfo(machine, case):
     named = machine.watch(*(f"drm-{name}" for name in expected))
     everything = machine.watch(f"drm_{driver}/*/", metrics=["gpu", "gpu_utilization"])
     machine.descriptor(10, 3, text, node)
+    machine.clock.advance(1000)  # long enough for the work that they report
 
     assert None not in everything()
     listed = [row for row in machine.rows if re.match(r"drm_\w+/drm-(?!peak)", row.name)]

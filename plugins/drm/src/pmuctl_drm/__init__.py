@@ -18,11 +18,12 @@ from pmuctl import (
     Target,
     hookimpl,
 )
-from pmuctl_drm._devices import find_gpus, placeholder_gpu
+from pmuctl_drm._devices import find_gpus, placeholder_gpu, why_no_gpu
 from pmuctl_drm._events import event_named, gpu_events, gpu_metrics
 
 if TYPE_CHECKING:
-    from pmuctl_drm._handle import Handle
+    from pmuctl import Check, Trial
+    from pmuctl_drm._handle import Handle, Readings
 
 API_VERSION = 2
 TYPE_RANGE = range(0xFFFE0000, 0xFFFF0000)
@@ -42,8 +43,9 @@ def discover(host: Host) -> list[Pmu]:
         )
         for gpu in find_gpus(host)
     ]
-    absent = Missing(f"no GPU or NPU was found in {host.sys / 'class'}", unsupported=True)
-    return pmus or [Pmu("drm", scope=Scope.TARGET, absent=absent, state=placeholder_gpu(host))]
+    return pmus or [
+        Pmu("drm", scope=Scope.TARGET, absent=why_no_gpu(host), state=placeholder_gpu(host))
+    ]
 
 
 @hookimpl
@@ -73,9 +75,16 @@ def check_alias(pmu: Pmu, name: str, last_resort: bool) -> list[Event] | None:
 def open_clients(pmu: Pmu, events: Sequence[ResolvedEvent], target: Target) -> Opened | Missing:
     from pmuctl_drm._handle import open_handle
 
-    return open_handle(pmu.state, [event.state for event in events], target)
+    keys, unasked = [event.state for event in events], all(event.unasked for event in events)
+    return open_handle(pmu.state, keys, target, unasked=unasked)
 
 
 @hookimpl
-def read(handle: Handle) -> list[int | Missing]:
+def read(handle: Handle) -> Readings:
     return handle.read()
+
+
+def list_checks(trial: Trial) -> Iterator[Check]:
+    from pmuctl_drm import _checks
+
+    return _checks.list_checks(trial)

@@ -7,9 +7,10 @@ from binascii import crc32
 from collections.abc import Iterator
 from functools import reduce
 
-from pmuctl import Event, Metric
+from pmuctl import Event, Metric, Missing
 from pmuctl_drm._devices import Gpu
-from pmuctl_drm._fdinfo import Key, parse_key
+from pmuctl_drm._drivers import NVIDIA, NVIDIA_KEEPS_NONE
+from pmuctl_drm._fdinfo import BUSY_KINDS, Key, parse_key
 
 # A client's counters vanish with its last descriptor, so they are read ten times a second.
 _GAP = 0.2
@@ -34,6 +35,19 @@ _CAVEATS = {
     **dict.fromkeys(("engine", "cycles", "peak-total", "peak-resident"), "a lower bound"),
     "total-cycles": "extrapolated while there is no client",
 }
+
+#: A share a little over 1 comes of when the clients were read, and is shown as 1.
+_MOST_SHARE = 1.05
+#: An expression can give a reason for having no value only by naming a metric that has none.
+_OVER_CAPACITY = Metric(
+    "drm-over-capacity",
+    "0",
+    description="What a utilisation of over 100% is replaced by",
+    missing=Missing(
+        "the engines would have been over 100% busy, as jobs overlapped or were counted late",
+        "measure a longer interval, or the busy time itself",
+    ),
+)
 
 
 def _name(key: Key) -> str:
@@ -85,17 +99,20 @@ def _busy_share(engine: str, keys: list[Key]) -> str | None:
         busy, whole = event("cycles"), f"(duration_time * {event('maxfreq')})"
     else:
         return None
+    share = f"{busy} / {whole} / {event('engine-capacity')}"
+    too_much = _OVER_CAPACITY.name.replace("-", r"\-")
     # Without a client there is no clock or capacity to divide by, and no need of them.
-    return f"{busy} / {whole} / {event('engine-capacity')} if {busy} else 0"
+    return f"({too_much} if {share} > {_MOST_SHARE} else min({share}, 1)) if {busy} else 0"
 
 
 def gpu_metrics(gpu: Gpu) -> Iterator[Metric]:
     keys = gpu.offered()
-    shares = {}
-    for engine in dict.fromkeys(key.subject for key in keys if key.kind in ("engine", "cycles")):
+    shares = []
+    engines = (key.subject for key in keys if key.kind in BUSY_KINDS)
+    for name, engine in {f"gpu_{re.sub('[.-]', '_', e)}_utilization": e for e in engines}.items():
         if share := _busy_share(engine, keys):
-            name = f"gpu_{re.sub('[.-]', '_', engine)}_utilization"
-            shares[name] = Metric(
+            shares.append(name)
+            yield Metric(
                 name,
                 share,
                 unit="%",
@@ -103,14 +120,17 @@ def gpu_metrics(gpu: Gpu) -> Iterator[Metric]:
                 groups=("gpu",),
                 description=f"Share of the {engine} engines' time that the target used",
             )
-    yield from shares.values()
     if shares:
+        yield _OVER_CAPACITY
+    # Without a row of its own, NVIDIA's work would pass for another GPU's 0%.
+    if shares or gpu.driver == NVIDIA:
         yield Metric(
             "gpu_utilization",
-            reduce(lambda left, right: f"max({left}, {right})", shares),
+            reduce(lambda left, right: f"max({left}, {right})", shares or ["0"]),
             unit="%",
             scale=100,
             groups=("overview",),
             description="Share of the busiest engine's time that the target used",
             headline=True,
+            missing=None if shares else NVIDIA_KEEPS_NONE,
         )

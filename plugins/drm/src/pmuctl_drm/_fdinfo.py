@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+BUSY_KINDS = ("engine", "cycles")
 MEMORY_KINDS = ("total", "shared", "resident", "purgeable", "active")
 _SIZES = {"": 1, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
 _RATES = {"": 1, "hz": 1, "khz": 10**3, "mhz": 10**6, "ghz": 10**9}
@@ -31,7 +32,7 @@ class Key(NamedTuple):
 class Client(NamedTuple):
     driver: str
     pdev: str
-    #: Clients without one cannot be told from copies of each other, and so count as one.
+    #: Clients without one cannot be told from copies of each other, and count only while all agree.
     number: str
     #: In nanoseconds, bytes and hertz.
     values: dict[Key, int]
