@@ -1,13 +1,14 @@
 """Machines that the lab lacks: Arm servers and boards, sandboxes, containers and idle PMUs."""
 
 import errno
+import os
 import shutil
 import struct
 
 import pytest
 
 from pmuctl import Capability, Counter, EventError, NotCountedError, measure
-from pmuctl_kernel_pe import _attr
+from pmuctl_kernel_pe import _attr, _direct
 
 DEVICES = "sys/bus/event_source/devices"
 SYSTEM = ("-a", "--timeout", "1")
@@ -315,3 +316,18 @@ def test_a_masked_kind_of_core_is_not_passed_over(hybrid, run):
     mask(hybrid, "cpu_core")
     cycles, _ = run("stat", "-e", "cycles,cs", "true")
     assert cycles["counter-value"].startswith("<not") and "kinds of core" in cycles["reason"]
+
+
+def test_a_gate_on_cycles_does_not_rest_on_an_uncore_pmus(server, run, kernel):
+    kernel.step = lambda event: 1000 if event.attr.type == 0 else 5
+    run("stat", "-e", "arm_dsu_0/cycles/", "--assert", "cycles > 100", "true")
+
+
+@pytest.mark.parametrize(("count", "is_refused"), [(0, True), (5, False)])
+def test_the_native_reader_refuses_a_pmu_that_counts_nothing(tree, kernel, count, is_refused):
+    tree.add("cpu", 4)
+    kernel.step = lambda event: 0
+    (event,), (reading, writing) = tree.resolve("cycles"), os.pipe()
+    with open(reading, "rb"), open(writing, "wb"):
+        os.write(writing, struct.pack("3Q", count, 900, 900))
+        assert bool(_direct._counts_nothing(event, reading)) == is_refused

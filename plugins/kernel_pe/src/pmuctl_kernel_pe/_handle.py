@@ -85,7 +85,7 @@ class Handle:
                     is_plain = False
             else:
                 readings += [self._fault(data)] * events
-        return readings if is_plain or review is None else review.marked(readings)
+        return readings if is_plain or review is None or not readings else review.marked(readings)
 
     def _fault(self, data: bytes | None) -> Missing:
         if data is None:

@@ -61,6 +61,9 @@ class Review:
     def marked(self, readings: list[Any]) -> list[Any]:
         if self._is_direct and self.is_settled:
             return readings
+        if isinstance(last := readings[-1], tuple) and not last[1]:  # a task that has yet to run
+            self._awaits_baseline = False
+            return readings
         read, at = [], 0
         for group in self._groups:
             group.gained = 0, 0
