@@ -46,6 +46,7 @@ _OVER_CAPACITY = Metric(
     missing=Missing(
         "the engines would have been over 100% busy, as jobs overlapped or were counted late",
         "measure a longer interval, or the busy time itself",
+        unsupported=True,  # or `list` would report it as a fault of the device
     ),
 )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 BUSY_KINDS = ("engine", "cycles")
@@ -38,6 +39,7 @@ class Client(NamedTuple):
     values: dict[Key, int]
 
 
+@lru_cache(maxsize=256)
 def parse_key(name: str) -> Key | None:
     match = _KEY.fullmatch(name.lower())
     if match is None:
