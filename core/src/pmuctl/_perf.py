@@ -6,6 +6,23 @@ DEFAULT_GROUPS = ("Default", "Default2", "Default3", "Default4")
 DURATION = "duration_time"
 #: The constant that is 1 if CPUs are measured, and 0 if tasks are.
 TARGET_CPU = "target_cpu"
+#: Without a PMU these mean the CPU's events, though uncore PMUs have some of the names too.
+GENERIC_EVENTS = frozenset(
+    [
+        "cycles",
+        "cpu-cycles",
+        "instructions",
+        "cache-references",
+        "cache-misses",
+        "branches",
+        "branch-instructions",
+        "branch-misses",
+        "bus-cycles",
+        "ref-cycles",
+        "stalled-cycles-frontend",
+        "stalled-cycles-backend",
+    ]
+)
 #: The setting that `explain` always shows, as perf's attributes always have it.
 BREAKPOINT_TYPE = "bp_type"
 #: `list`'s words for an event's category or, failing that, for its PMU's scope.

@@ -164,6 +164,7 @@ def test_the_watchdog_is_named_where_it_can_be_the_cause(tree, run, kernel, even
     for target in ["true"], SYSTEM:
         for row in run("stat", "-e", event, *target):
             assert row["counter-value"] == "<not counted>" and words in row["reason"]
+            assert row["pcnt-running"] == 0
 
 
 def test_the_watchdog_is_named_for_a_pinned_group(tree, run, kernel):
@@ -331,3 +332,11 @@ def test_the_native_reader_refuses_a_pmu_that_counts_nothing(tree, kernel, count
     with open(reading, "rb"), open(writing, "wb"):
         os.write(writing, struct.pack("3Q", count, 900, 900))
         assert bool(_direct._counts_nothing(event, reading)) == is_refused
+
+
+def test_a_report_does_not_take_an_uncore_pmus_cycles_for_the_cpus(server, run, tmp_path):
+    recording = str(tmp_path / "run")
+    run("stat", "-e", "arm_dsu_0/cycles/,instructions", "--record", recording, "true")
+    rows = run("report", recording, "-M", "own=arm_dsu_0@cycles@ / arm_dsu_0@cycles@")
+    assert figures(rows)["own"] == 1
+    run("report", recording, "--assert", "cycles > 0", status=3)

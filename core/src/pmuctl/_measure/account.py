@@ -209,13 +209,14 @@ class Account:
             elif not self._awaits_baseline:
                 sums.lost[row] = _LATE_START
             return
+        timed = enabled != self.read_at  # by its source, not by our clock
+        change, enabled, running = value - last[0], enabled - last[1], running - last[2]
         if isinstance(given, Reset):
+            sums.enabled[row] += max(enabled, 0) if timed and not running else 0
             sums.lost[row] = given.why
             return
         if behind:
             sums.shifted[row] = CAUGHT_UP
-        timed = enabled != self.read_at  # by its source, not by our clock
-        change, enabled, running = value - last[0], enabled - last[1], running - last[2]
         event, window = self._events[at], self.read_at - last[3]
         if event.wraps_at:
             unwrapped = change + event.wraps_at

@@ -13,7 +13,7 @@ from pmuctl._api.readings import Missing, Narrowed
 from pmuctl._api.target import Target
 from pmuctl._measure import tasks
 from pmuctl._measure.batch import Batch
-from pmuctl._perf import DURATION
+from pmuctl._perf import DURATION, GENERIC_EVENTS
 from pmuctl._resolve.events import given_name
 
 Aggregation = Literal["global", "cpu", "core", "die", "socket", "node", "thread"]
@@ -118,7 +118,10 @@ class RowFinder:
     def find(self, name: str, pmu: str = "") -> list[int]:
         """For an expression: those of `pmu` alone, if it has any."""
         found = self._by_key.get(name) or self._by_alias.get(name.lower(), [])
-        return [number for number in found if self.rows[number].pmu == pmu] or found
+        own = [number for number in found if self.rows[number].pmu == pmu]
+        if not own and name.lower() in GENERIC_EVENTS and name not in self._by_key:
+            return [number for number in found if self.rows[number].scope != "listed_cpus"]
+        return own or found
 
     def find_shown(self, name: str) -> list[int]:
         """For a reader, to whom a row's own name also means a filtered row."""
