@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import time
 from collections.abc import Callable
@@ -81,14 +82,15 @@ class Host:
         They are the machine's, also in a container whose list is cut down or renumbered.
         """
         folder = f"{self.sys}/devices/system/cpu"
-        cpus = set(_read_cpus(f"{folder}/online") or range(os.sysconf("SC_NPROCESSORS_ONLN")))
+        listed = _read_cpus(f"{folder}/online") or tuple(range(os.sysconf("SC_NPROCESSORS_ONLN")))
+        # With another procfs, the machine is not the one that we run on.
+        known = os.sched_getaffinity(0) if str(self.proc) == "/proc" else set()
         # lxcfs replaces only that one list.
-        unlisted = set(_read_cpus(f"{folder}/present") or ()) - cpus
-        if unlisted and (offline := _read_cpus(f"{folder}/offline")) is not None:
-            cpus.update(unlisted.difference(offline))
-        if str(self.proc) == "/proc":  # else the machine is not the one that we run on
-            cpus.update(os.sched_getaffinity(0))
-        return tuple(sorted(cpus))
+        present = _read_cpus(f"{folder}/present") or listed
+        if present != listed and (offline := _read_cpus(f"{folder}/offline")) is not None:
+            known.update(set(present).difference(offline))
+        known.difference_update(listed)
+        return tuple(sorted([*listed, *known])) if known else listed
 
     def cpu_topology(self, cpu: int) -> tuple[int, int, int]:
         """A CPU's package, die and core numbers; -1 for one that is unknown.
@@ -125,8 +127,13 @@ class Host:
 
 def _read_cpus(path: str) -> tuple[int, ...] | None:
     text = read_text(path)
+    return None if text is None else _parsed_cpus(text)
+
+
+@functools.lru_cache(maxsize=8)  # the same lists are read again for each CPU that is opened
+def _parsed_cpus(text: str) -> tuple[int, ...] | None:
     try:
-        return None if text is None else parse_cpu_list(text)
+        return parse_cpu_list(text)
     except ValueError:
         return None
 
