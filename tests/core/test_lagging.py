@@ -2,6 +2,7 @@
 
 import pytest
 
+import pmuctl
 from support.cli import json_lines
 
 #: Each read gives the next of the readings; the last repeats.
@@ -93,3 +94,15 @@ def test_a_reset_loses_one_interval(run):
 def test_a_malformed_wrapper_is_the_plugins_fault(run, bad):
     done = run(bad, "stat", "--wait-refresh", 0.1, "-e", "n", "true")
     assert "not an integer or Missing" in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("reset_at", [1, 2])
+def test_an_outer_block_learns_of_a_reset_that_an_inner_one_read(tmp_path, reset_at):
+    readings = ["0", "1", "50", "52"]
+    readings[reset_at] = f"Reset({readings[reset_at]}, Missing('a part fell'))"
+    (tmp_path / "log.py").write_text(PLUGIN.format(", ".join(readings)))
+    with pmuctl.Catalog(plugins={}, plugin_files=[tmp_path / "log.py"]) as catalog:
+        region = pmuctl.measure("n", catalog=catalog)
+        with region as outer, region:
+            pass
+    assert outer["n"].partial and "a part fell" in outer["n"].reason

@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import FrameType
 
 from pmuctl._api.errors import NotCountedError
-from pmuctl._api.readings import Missing
+from pmuctl._api.readings import Missing, Reset
 from pmuctl._measure.accounts import Accounts
 from pmuctl._measure.reader import Sweep
 from pmuctl._measure.rows import Layout
@@ -66,6 +66,13 @@ class Block:
         end_ns = self.sweeps[-1][0]
         tick = self._add_up().end_interval(end_ns)
         return View(self._table, tick.without_numbers(_CONFUSED) if self.confused else tick)
+
+
+def share_resets(sweep: Sweep, others: list[Block]) -> None:
+    """A plugin tells of a reset once, and the other open blocks span it too."""
+    if any(type(each[4]) is list and Reset in map(type, each[4]) for each in sweep[1]):
+        for block in others:
+            block.add_poll(sweep)
 
 
 def take_ending(entered: list[Block], caller: FrameType) -> Block:

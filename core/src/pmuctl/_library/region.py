@@ -17,7 +17,7 @@ from pmuctl._api.fields import names
 from pmuctl._api.processes import ProcessTree
 from pmuctl._api.readings import Missing
 from pmuctl._api.target import Target
-from pmuctl._library.block import Block, take_ending
+from pmuctl._library.block import Block, share_resets, take_ending
 from pmuctl._library.opening import open_meter
 from pmuctl._library.result import Result
 from pmuctl._measure.meter import Meter
@@ -98,6 +98,8 @@ class Region:
             except BaseException:
                 counters.entered.pop()
                 raise
+            if counters.entered[0] is not block:
+                share_resets(block.sweeps[0], counters.entered[:-1])
         return result
 
     def __exit__(self, *exception: object) -> None:
@@ -107,6 +109,8 @@ class Region:
         with counters.lock:
             block = take_ending(counters.entered, sys._getframe(1))
             block.end(counters.reader.read(counters.reader.everything))
+            if counters.entered:
+                share_resets(block.sweeps[-1], counters.entered)
         if counters.poller is not None and not counters.entered:
             counters.stop_polling()
 
