@@ -76,12 +76,12 @@ def gain(old: Sequence[int], new: Sequence[int], field: int) -> int:
 
 def not_kept(row: Sequence[int], *, has_queue: bool, is_hardware: bool) -> dict[int, Missing]:
     """By field, why it has no value. The kernel prints 0 for what a driver does not count."""
+    if len(row) > FLUSHES and has_queue and row[READ_TIME] and row[WRITE_TIME] and row[BUSY_TIME]:
+        return {}
     lacking = dict.fromkeys(range(len(row), FLUSHES + 1), _TOO_OLD)
     requests = row[READS] + row[WRITES]
     if not has_queue and len(row) > FLUSHES and not row[FLUSHES] and (requests or not is_hardware):
         lacking[FLUSHES] = _NO_FLUSHES
-    if row[READ_TIME] and row[WRITE_TIME] and row[BUSY_TIME]:
-        return lacking
     times = {READ_TIME: row[READS], WRITE_TIME: row[WRITES], BUSY_TIME: requests}
     if requests >= (_MANY if has_queue else 1) and not any(row[field] for field in times):
         return lacking | dict.fromkeys(times if row[IN_FLIGHT] else (*times, IN_FLIGHT), _NO_TIMES)

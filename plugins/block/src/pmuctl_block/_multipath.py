@@ -6,7 +6,6 @@ which outlast any path, and do not count twice the time in which two paths are b
 
 from __future__ import annotations
 
-import errno
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -90,6 +89,8 @@ class Multipath:
         with ExitStack() as cleanup:
             try:
                 self._paths[disk.name] = _Path(Statistics(disk, cleanup), cleanup.pop_all())
+            except DeviceLost:
+                self._lost_path = True
             except OSError as error:
                 self._must_look = True
                 lacking.update(_unreadable(disk.name, error))
@@ -100,12 +101,12 @@ class Multipath:
         earlier = path.row
         try:
             missing = path.update()
-        except (DeviceLost, OSError) as error:
-            if isinstance(error, OSError) and error.errno != errno.ENODEV:
-                lacking.update(_unreadable(name, error))
-            else:
-                self._paths.pop(name).cleanup.close()
-                self._lost_path = self._must_look = True
+        except DeviceLost:
+            self._paths.pop(name).cleanup.close()
+            self._lost_path = self._must_look = True
+            return 0
+        except OSError as error:
+            lacking.update(_unreadable(name, error))
             return 0
         lacking.update(dict.fromkeys(OF_PATHS, missing) if missing else path.lacking)
         if missing:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -13,6 +14,7 @@ from pmuctl_block._fields import FEWEST, IN_FLIGHT, false_changes, not_kept
 Values = list["int | Reset | Missing"]
 Reader = Callable[[], "Values | Missing"]
 
+_REMOVED = "the disk was removed"
 _GARBLED = Missing("the disk's statistics are not a row of numbers")
 _WAS_OFF = Missing("the disk's statistics were switched off for a part of this time")
 
@@ -28,6 +30,10 @@ class Statistics:
         self._switch: int | None = None
         if not disk.ignores_switch() and os.path.exists(path := f"{disk.folder}/queue/iostats"):
             self._switch = _open(path, cleanup)
+        if disk.is_gone():  # another may have its name by now
+            raise DeviceLost(_REMOVED)
+        # The real sysfs fails the read of a removed file, which spares a look-up.
+        self._is_made_up = str(disk.kernel.host.sys) != "/sys"
         self._was_on = self._was_off = False
         self._text = b""
         self._read_at = 0
@@ -37,10 +43,15 @@ class Statistics:
         self.lacking: dict[int, Missing] = {}
 
     def update(self) -> Missing | None:
-        if self._disk.is_gone():
-            raise DeviceLost("the disk was removed")
-        text, now = os.pread(self._file, 1024, 0), self._clock()
-        is_off = self._switch is not None and os.pread(self._switch, 1, 0) == b"0"
+        if self._is_made_up and self._disk.is_gone():
+            raise DeviceLost(_REMOVED)
+        try:
+            text, now = os.pread(self._file, 1024, 0), self._clock()
+            is_off = self._switch is not None and os.pread(self._switch, 1, 0) == b"0"
+        except OSError as error:
+            if error.errno in (errno.ENODEV, errno.ENOENT):
+                raise DeviceLost(_REMOVED) from None
+            raise
         if is_off and not self._may_count_anyway(text):
             self._was_off = True
             return self._disk.switched_off()
