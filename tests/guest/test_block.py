@@ -59,3 +59,13 @@ def test_a_multipath_disks_flushes_are_not_reads(guest):
     assert rows["disk_writes"] == after[4] - before[4]
     assert rows["disk_write_bytes"] == 409_600
     assert rows["disk_busy_time"] > 0
+
+
+def test_a_removed_disk_has_no_number(guest):
+    done = guest.run("""
+        set -e; modprobe dm-mod
+        dmsetup create --noudevsync brief --table '0 2000 linear /dev/nvme0n1 0'
+        disk=$(dmsetup info -c --noheadings -o blkdevname brief)
+        pmuctl stat -e $disk/disk_writes/,duration_time -- dmsetup remove --noudevsync brief
+    """)
+    assert "not counted: the disk was removed" in done.stderr
