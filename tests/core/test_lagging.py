@@ -106,3 +106,22 @@ def test_an_outer_block_learns_of_a_reset_that_an_inner_one_read(tmp_path, reset
         with region as outer, region:
             pass
     assert outer["n"].partial and "a part fell" in outer["n"].reason
+
+
+def test_a_zero_beside_a_lost_stretch_is_no_number(run):
+    options = "-e", "n", *RATE, "-j", "-I", 20, "--interval-count", 3, "--summary"
+    total = json_lines(run("0, 0, Reset(50, Missing('it jumped')), 50", "stat", *options).stderr)[
+        -1
+    ]
+    assert (total["counter-value"], total["reason"]) == ("<not counted>", "it jumped")
+
+
+@pytest.mark.parametrize(("gain", "shown"), [(50, 50), (104, 100), (106, None)])
+def test_a_metric_over_what_is_possible_is_withheld_also_in_a_report(boxes, tmp_path, gain, shown):
+    share = 'Metric("share", "n / 100", unit="%", scale=100, at_most=100)'
+    plugin = PLUGIN.format(f"0, {gain}").replace("Event, ", "Event, Metric, ")
+    (tmp_path / "log.py").write_text(plugin.replace("headline=True)", f"), {share}"))
+    options = "--plugin-file", tmp_path / "log.py", "-M", "share", "--record", tmp_path / "r", "-j"
+    row = json_lines(boxes.run("stat", *options, "true").stderr)[-1]
+    assert float(row["counter-value"]) == shown if shown else "over 100%" in row["reason"]
+    assert json_lines(boxes.run("report", tmp_path / "r", "-j").stdout)[-1] == row

@@ -13,10 +13,9 @@ CASES = json.loads((REPOSITORY / "tests/cases/reported-machines.json").read_text
 
 def number(text):
     try:
-        value = float(text)
+        return float(text)
     except (TypeError, ValueError):
         return None
-    return value if value == value else None
 
 
 def figures(text):

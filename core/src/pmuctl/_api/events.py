@@ -221,6 +221,8 @@ class Metric:
     source: str | None = None
     #: Withhold the figure unless the counters' steps are fine enough for this relative error.
     tolerance: float | None = None
+    #: The most that is possible, in `unit`. Up to 5% more shows as that, and more is withheld.
+    at_most: float | None = None
     #: Shown by `pmuctl top` unasked, as for an event.
     headline: bool = False
     #: Why it cannot be computed here, as for an event.

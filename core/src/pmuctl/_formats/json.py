@@ -30,6 +30,10 @@ class JsonFormat(Format):
     def __init__(self, table: Table, style: Style) -> None:
         super().__init__(table, style)
         self._parts = [(*self._around(row), numbers.json_formatter(row)) for row in table.events]
+        #: A device's metrics that stand beside an event. Missing, they get a row to say why.
+        self._of_devices = [
+            n for n in self.beside.values() if self.rows[n].pmu and self.rows[n].scope == "target"
+        ]
 
     def _around(self, row: Row) -> tuple[str, str, str]:
         """The keys before the value, those after it, and those after the metric."""
@@ -81,10 +85,11 @@ class JsonFormat(Format):
         )
 
     def _lines(self, opening: str, view: View) -> str:
-        if not self.own_rows:
+        if not (self.own_rows or self._of_devices):
             return self.event_lines(opening, view)
         lines = [self.event_lines(opening, view)]
-        for figure in self.own_figures(view):
+        beside = filter(None, map(view.figure, self._of_devices))
+        for figure in (*self.own_figures(view), *(each for each in beside if each.missing)):
             row = figure.row
             before, after, owner = self._around(row)
             value = numbers.placeholder(figure.missing) if figure.missing else _number(figure)

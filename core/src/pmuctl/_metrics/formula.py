@@ -28,6 +28,7 @@ class Formula(NamedTuple):
     typed: bool = False
     #: Part of the overview: shown in place of its events, and only where it can be measured.
     overview: bool = False
+    at_most: float | None = None
 
     @classmethod
     def of(cls, metric: Metric, pmu: Pmu | None) -> Formula:
@@ -44,6 +45,7 @@ class Formula(NamedTuple):
             pmu.name if pmu else "",
             pmu.labels if pmu else {},
             pmu.scope.value if pmu else "target",
+            at_most=metric.at_most,
         )
 
     def on_device_of(self, other: Formula) -> Formula:

@@ -134,13 +134,15 @@ class Program:
                 slots[slot] = _if_precise(
                     slots[operands[0]], tolerance, [steps_of[u] for u in used]
                 )
+            elif name == "at_most":
+                slots[slot] = _if_possible(*(slots[operand] for operand in operands))
             else:
                 slots[slot] = _apply(name, [slots[operand] for operand in operands])
         return slots
 
     def sure_failure(self, inputs: Sequence[Missing | None]) -> Missing | None:
         """Why it has no value whatever is counted, given the inputs that never have one."""
-        if any(name == "if" for _, name, _ in self._steps):
+        if any(name in ("if", "at_most") for _, name, _ in self._steps):
             return None
         result = self.run([why or 1.0 for why in inputs], [math.inf] * len(inputs), 1.0)[
             self.result
@@ -161,6 +163,8 @@ class Program:
                 continue  # a condition on counters as they were read is judged as read
             if name == "tolerance":
                 found[slot] = found[operands[0]]
+            elif name == "at_most":
+                found[slot] = bounds.apply("min", [found[each] for each in operands[:2]], value)
             elif name == "if" and operands[0] not in self._ratios:
                 found[slot] = found[operands[1 if slots[operands[0]] else 2]]
             else:
@@ -204,6 +208,11 @@ class Program:
             if formula.tolerance is not None and self._slots[slot] is None:
                 slot = self._add_step("tolerance", (slot,))
                 self._tolerances[slot] = formula.tolerance, used
+            if formula.at_most is not None and formula.scale > 0 and self._slots[slot] is None:
+                most = f"{formula.at_most:g} {formula.unit}".strip().replace(" %", "%")
+                beyond = Missing(f"it would be over {most}, which is impossible", "measure longer")
+                limit = self._slot(formula.at_most / formula.scale)
+                slot = self._add_step("at_most", (slot, limit, self._slot(beyond)))
             self._compiled[key] = slot, used
         slot, used = self._compiled[key]
         self._used += used
@@ -309,3 +318,10 @@ def _if_precise(value: Value, tolerance: float, steps: list[float]) -> Value:
         f"its counters moved too few steps for it to be good to {tolerance:.0%}",
         "measure more work, or a longer interval",
     )
+
+
+def _if_possible(value: Value, most: float, beyond: Missing) -> Value:
+    """A little too much comes of when its sources were read."""
+    if isinstance(value, Missing):
+        return value
+    return beyond if value > most + 0.05 * abs(most) else min(value, most)

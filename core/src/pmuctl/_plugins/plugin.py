@@ -240,6 +240,7 @@ def _check_fields(item: Any) -> None:
             raise TypeError(f"the type, config and wraps_at of {item.name!r} must be integers")
     else:
         texts, numbers = [item.expression, item.unit, item.description, *item.groups], [item.scale]
+        numbers += [item.at_most or 0]
     texts += [getattr(item, field, None) or "" for field in ("caveat", "source")]
     why = item.absent if isinstance(item, Pmu) else item.missing
     if not isinstance(why, Missing | None):

@@ -106,7 +106,7 @@ _KEYS: dict[type, str] = {
     "hidden:bool step:int refresh:float?",
     Formula: "name:str expression:str unit:str scale:float groups:str[] description:str "
     "source:str? tolerance:float? missing:Missing? pmu:str labels:{} scope:str typed:bool "
-    "overview:bool",
+    "overview:bool at_most:float?",
     Ended: "elapsed_ns:int user_seconds:float? system_seconds:float? status:int? timed_out:bool "
     "interrupted:bool",
 }

@@ -7,7 +7,7 @@ from binascii import crc32
 from collections.abc import Iterator
 from functools import reduce
 
-from pmuctl import Event, Metric, Missing
+from pmuctl import Event, Metric
 from pmuctl_drm._devices import Gpu
 from pmuctl_drm._drivers import NVIDIA, NVIDIA_KEEPS_NONE
 from pmuctl_drm._fdinfo import BUSY_KINDS, Key, parse_key
@@ -35,20 +35,6 @@ _CAVEATS = {
     **dict.fromkeys(("engine", "cycles", "peak-total", "peak-resident"), "a lower bound"),
     "total-cycles": "extrapolated while there is no client",
 }
-
-#: A share a little over 1 comes of when the clients were read, and is shown as 1.
-_MOST_SHARE = 1.05
-#: An expression can give a reason for having no value only by naming a metric that has none.
-_OVER_CAPACITY = Metric(
-    "drm-over-capacity",
-    "0",
-    description="What a utilisation of over 100% is replaced by",
-    missing=Missing(
-        "the engines would have been over 100% busy, as jobs overlapped or were counted late",
-        "measure a longer interval, or the busy time itself",
-        unsupported=True,  # or `list` would report it as a fault of the device
-    ),
-)
 
 
 def _name(key: Key) -> str:
@@ -100,10 +86,8 @@ def _busy_share(engine: str, keys: list[Key]) -> str | None:
         busy, whole = event("cycles"), f"(duration_time * {event('maxfreq')})"
     else:
         return None
-    share = f"{busy} / {whole} / {event('engine-capacity')}"
-    too_much = _OVER_CAPACITY.name.replace("-", r"\-")
     # Without a client there is no clock or capacity to divide by, and no need of them.
-    return f"({too_much} if {share} > {_MOST_SHARE} else min({share}, 1)) if {busy} else 0"
+    return f"{busy} / {whole} / {event('engine-capacity')} if {busy} else 0"
 
 
 def gpu_metrics(gpu: Gpu) -> Iterator[Metric]:
@@ -118,11 +102,10 @@ def gpu_metrics(gpu: Gpu) -> Iterator[Metric]:
                 share,
                 unit="%",
                 scale=100,
+                at_most=100,  # jobs may overlap, or be counted late
                 groups=("gpu",),
                 description=f"Share of the {engine} engines' time that the target used",
             )
-    if shares:
-        yield _OVER_CAPACITY
     # Without a row of its own, NVIDIA's work would pass for another GPU's 0%.
     if shares or gpu.driver == NVIDIA:
         yield Metric(
