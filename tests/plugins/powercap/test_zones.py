@@ -121,6 +121,7 @@ def test_a_gap_that_could_hide_a_wrap_makes_the_figure_partial(tmp_path):
         tree[counter("intel-rapl:1")] = 2 * START
         tree.clock.advance(30)
         assert not session.read()["rapl_package_0"].partial
+        tree[counter("intel-rapl:1")] = 3 * START
         tree.clock.advance(900)
         assert session.read()["rapl_package_0"].partial
 
