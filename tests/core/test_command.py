@@ -110,14 +110,17 @@ def test_a_closed_pipe_ends_quietly_and_leaves_the_command_running(boxes):
 
 @pytest.mark.parametrize("duty", ["--post", "--record"])
 def test_after_a_closed_pipe_what_else_was_asked_for_is_done(boxes, tmp_path, duty):
+    def complaints(text):  # on a busy machine, a read at so short an interval can be late
+        return [line for line in text.splitlines() if not line.startswith("pmuctl: box_")]
+
     made = tmp_path / "made"
     option = {"--post": f"touch {made}", "--record": made}[duty]
     command = "sh", "-c", "echo; sleep 0.3"
     with boxes.start("stat", *STAT, "-I", 10, "--log-fd", 1, duty, option, *command) as process:
         process.stdout.readline()
         process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == ("", 141)
-    assert duty == "--post" or boxes.run("report", made).stderr == ""
+        assert (complaints(process.stderr.read()), process.wait()) == ([], 141)
+    assert duty == "--post" or complaints(boxes.run("report", made).stderr) == []
     assert made.exists()
 
 

@@ -108,12 +108,18 @@ def test_an_outer_block_learns_of_a_reset_that_an_inner_one_read(tmp_path, reset
     assert outer["n"].partial and "a part fell" in outer["n"].reason
 
 
-def test_a_zero_beside_a_lost_stretch_is_no_number(run):
-    options = "-e", "n", *RATE, "-j", "-I", 20, "--interval-count", 3, "--summary"
-    total = json_lines(run("0, 0, Reset(50, Missing('it jumped')), 50", "stat", *options).stderr)[
-        -1
-    ]
+def test_polls_that_found_nothing_beside_a_false_change_are_no_zero(boxes, tmp_path):
+    plugin = PLUGIN.format("0, 0, Reset(50, Missing('it jumped')), 50")
+    (tmp_path / "log.py").write_text(plugin.replace("headline=True", "max_gap=0.02"))
+    options = "--plugin-file", tmp_path / "log.py", "-e", "n", "-j", "--record", tmp_path / "r"
+    (total,) = json_lines(boxes.run("stat", *options, "sleep", "1").stderr)
     assert (total["counter-value"], total["reason"]) == ("<not counted>", "it jumped")
+    assert json_lines(boxes.run("report", tmp_path / "r", "-j").stdout) == [total]
+
+
+def test_a_first_reading_that_is_a_reset_is_no_lifetime_total(run):
+    (row,) = json_lines(run("Reset(0, Missing('it never moved'))", "read", "n", "-j").stdout)
+    assert (row["value"], row["reason"]) == (None, "it never moved")
 
 
 @pytest.mark.parametrize(("gain", "shown"), [(50, 50), (104, 100), (106, None)])

@@ -27,9 +27,9 @@ SCRIPT = Path(sys.executable).with_name("pmuctl")
 def home():
     """A user's folder, with an energy counter that only root may read and a program to move it."""
     with tempfile.TemporaryDirectory(prefix="a user's ") as folder:
-        files = {"name": "package-0\n", "energy_uj": "0\n", "max_energy_range_uj": f"{10**12}\n"}
+        files = {"name": "package-0\n", "energy_uj": "1000\n", "max_energy_range_uj": f"{10**12}\n"}
         write_tree(Path(folder, ZONE), files)
-        write_tree(folder, {"bin/work": f'#!/bin/sh\nprintf %s "$1"; echo 5000 >{ZONE}/energy_uj'})
+        write_tree(folder, {"bin/work": f'#!/bin/sh\nprintf %s "$1"; echo 6000 >{ZONE}/energy_uj'})
         for path, mode in ("", 0o777), ("bin/work", 0o755), (f"{ZONE}/energy_uj", 0o600):
             Path(folder, path).chmod(mode)
         yield Path(folder)
@@ -73,7 +73,7 @@ def test_a_program_that_uses_the_library_is_told_how_to_start_itself(home):
     env = {"SYSFS_PATH": "machine/sys"}
     refused = run_unprivileged([sys.executable, "program.py", "rapl_package"], env=env, cwd=home)
     command = refused.stdout.partition("run as root: ")[2]
-    assert subprocess.check_output(["bash", "-c", SUDO + command], cwd=home) == b"0\n"
+    assert subprocess.check_output(["bash", "-c", SUDO + command], cwd=home) == b"1000\n"
 
 
 def test_root_is_not_told_to_become_root():

@@ -35,7 +35,7 @@ def test_a_client_without_statistics(machine, text, node):
     assert "no statistics" in machine.rows[0].reason
 
 
-def test_one_that_has_gone_leaves_no_total_of_zero(machine):
+def test_one_that_has_gone_leaves_the_total_partial(machine):
     machine.gpu("amdgpu")
     interval = machine.watch(GFX, "drm-peak-resident-vram")
     assert interval() == [0, 0]
@@ -43,7 +43,7 @@ def test_one_that_has_gone_leaves_no_total_of_zero(machine):
     assert interval() == [None, None]
     del machine["proc/10/fd"]
     assert [interval(), interval()] == [[None, None], [0, None]]
-    assert machine.session.total()[GFX].value is None
+    assert machine.session.total()[GFX].partial
 
 
 def test_one_that_is_blank_for_a_moment_loses_nothing(machine):

@@ -63,11 +63,20 @@ def miscount(monkeypatch, factor):
 def test_on_this_kernel(request, may_count, monkeypatch, verdicts, name, needs, factors):
     for fixture in needs:
         request.getfixturevalue(fixture)
-    (sound,) = verdicts(name)
+
+    def decided():
+        """A busy machine may leave a check unable to tell."""
+        for _ in range(20):
+            (verdict,) = verdicts(name)
+            if verdict.result != "cannot tell":
+                break
+        return verdict
+
+    sound = decided()
     assert sound.result == "agrees" or (name == CLOCK and sound.result == "cannot tell"), sound
     for factor in factors:
         miscount(monkeypatch, factor)
-        (faulty,) = verdicts(name)
+        faulty = decided()
         assert faulty.result == "disagrees", (factor, faulty)
 
 

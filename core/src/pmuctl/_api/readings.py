@@ -34,6 +34,7 @@ class Reset(NamedTuple):
     """A counter's reading, when the plugin knows that its change since the last one is false.
 
     That stretch is not counted, and the next counts from `value`. A plain fall needs none of this.
+    As a first reading, it is a baseline that is not shown as a lifetime total.
     """
 
     #: The raw reading.

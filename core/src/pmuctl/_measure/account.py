@@ -75,6 +75,8 @@ class Account:
         self.failing: dict[int, Missing] = {}
         #: Those that were failing when an interval ended.
         self._behind: dict[int, Missing] = {}
+        #: Those whose only reading was a `Reset`: a baseline, but no total to show.
+        self._doubted: dict[int, Missing] = {}
         #: Those whose latest reading was `Lagging`.
         self.lags: dict[int, Lag] = {}
 
@@ -197,6 +199,10 @@ class Account:
                 self.failing[at] = value
                 return
         last = self._last[at]
+        if self._doubted:
+            self._doubted.pop(at, None)
+        if last is None and isinstance(given, Reset):
+            self._doubted[at] = given.why
         if self.lags or isinstance(given, Lagging):
             self._note_lag(at, given, is_first=last is None or sums is None)
         self._last[at] = value, enabled, running, self.read_at, self.read_ns
@@ -213,7 +219,7 @@ class Account:
         change, enabled, running = value - last[0], enabled - last[1], running - last[2]
         if isinstance(given, Reset):
             sums.enabled[row] += max(enabled, 0) if timed and not running else 0
-            sums.lost[row] = given.why
+            sums.discard(row, given.why)
             return
         if behind:
             sums.shifted[row] = CAUGHT_UP
@@ -226,11 +232,13 @@ class Account:
             if (gap := safe_gap(event)) and enabled > gap * 1e9:
                 sums.lost[row] = UNSAFE_GAP
         if change < 0 or enabled < 0 or running < 0:
-            sums.lost[row] = RESET
+            sums.discard(row, RESET)
             return
         if event.max_rate and not self._could_gain(event, change, window):
             limit = f"{event.max_rate:g} {event.unit}".strip()
-            sums.lost[row] = Missing(f"it rose by more than the {limit} a second that is possible")
+            sums.discard(
+                row, Missing(f"it rose by more than the {limit} a second that is possible")
+            )
             return
         if timed and enabled and not running and not change:
             sums.enabled[row] += enabled
@@ -325,7 +333,9 @@ class Account:
             return [value for _, value in sorted(zip(self._opening.positions, values, strict=True))]
         self._leave_fast_path()
         return [
-            self.failing.get(at) or (last and last[0] + self._wrapped.get(at, 0))
+            self.failing.get(at)
+            or self._doubted.get(at)
+            or (last and last[0] + self._wrapped.get(at, 0))
             for at, last in enumerate(self._last)
         ]
 

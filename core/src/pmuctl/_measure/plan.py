@@ -68,6 +68,8 @@ def _sites(
     if target.cpus:
         cpus = sorted(set(cpus).intersection(target.cpus))
     if event.per_package:
+        if cpus[1:] and any(host.cpu_topology(cpu)[0] < 0 for cpu in cpus):
+            return Missing("it counts once for each package, and sysfs does not tell those apart")
         cpus = list({host.cpu_topology(cpu)[:2]: cpu for cpu in reversed(cpus)}.values())[::-1]
     if not cpus:
         choice = ",".join(map(str, own or ()))

@@ -96,7 +96,17 @@ def as_slice(rows: list[int]) -> Rows:
 class Sums:
     """A tick in the making, to which each batch's account adds."""
 
-    __slots__ = ("enabled", "idle", "lags", "lost", "missing", "raws", "running", "shifted")
+    __slots__ = (
+        "enabled",
+        "false",
+        "idle",
+        "lags",
+        "lost",
+        "missing",
+        "raws",
+        "running",
+        "shifted",
+    )
 
     def __init__(self, rows: int) -> None:
         self.raws = [0] * rows
@@ -106,6 +116,8 @@ class Sums:
         self.missing: dict[int, Missing] = {}
         #: The rows with a stretch of time that will never be counted.
         self.lost: dict[int, Missing] = {}
+        #: Of those, the rows whose change in that stretch was false.
+        self.false: dict[int, Missing] = {}
         #: The rows that are `CAUGHT_UP` or `LATE`.
         self.shifted: dict[int, Missing] = {}
         self.idle: dict[int, Missing] = {}
@@ -136,6 +148,9 @@ class Sums:
             enabled[rows] = [time + time_ns for time in times]
             running[rows] = [time + time_ns for time in ran]
 
+    def discard(self, row: int, why: Missing) -> None:
+        self.lost[row] = self.false[row] = why
+
     def rule_out(self, reasons: Mapping[int, Missing]) -> None:
         for row, why in reasons.items():
             self.missing[row] = why
@@ -153,6 +168,9 @@ class Sums:
         partial = self.shifted
         if self.lost or self.missing:
             partial = partial | self.lost | self.missing
+        for row in self.false:
+            if not raws[row]:  # polls that found nothing do not make that a count of 0
+                self.running[row] = 0
         if not all(self.running):
             for row, running in enumerate(self.running):
                 if not running:

@@ -126,8 +126,6 @@ class View:
         levels = tick.ranges.get(number) if tick.ranges else None
         if isinstance(raw, Missing):
             return self._missing(row, raw, enabled, running, levels)
-        if not raw and number in tick.lost and row.kind == "counter":  # all may be in what was lost
-            return self._missing(row, tick.lost[number], enabled, running, levels)
         notes = self._time_notes([number]) if tick.partial else ()
         if row.kind != "counter":
             window = tick.duration_ns
@@ -192,9 +190,6 @@ class View:
             figure = self._missing(row, value, tick.duration_ns, tick.duration_ns)
             aged = self._aged(figure, metric.input_rows) if tick.lags else figure
             return aged if aged.missing is ages.STALE else figure  # as after a division by 0
-        for lost in metric.counters if tick.lost else ():
-            if lost in tick.lost and tick.raws[lost] == 0:
-                return self._missing(row, tick.lost[lost], tick.duration_ns, tick.duration_ns)
         notes = self._time_notes(metric.input_rows) if tick.partial else ()
         running = tick.duration_ns if notes or metric.is_seldom else window
         if unevenness:

@@ -18,9 +18,10 @@ from pmuctl import (
     hookimpl,
     read_text,
 )
+from pmuctl_block._disk_reader import open_statistics
 from pmuctl_block._disks import disk_pmus
 from pmuctl_block._events import disk_events, disk_metrics, process_events, process_metrics
-from pmuctl_block._statistics import Reader, Values, open_statistics
+from pmuctl_block._statistics import Reader, Values
 
 if TYPE_CHECKING:
     from pmuctl import Check, Trial

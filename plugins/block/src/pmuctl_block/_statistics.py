@@ -102,15 +102,3 @@ def _open(path: str, cleanup: ExitStack) -> int:
     descriptor = os.open(path, os.O_RDONLY)
     cleanup.callback(os.close, descriptor)
     return descriptor
-
-
-def open_statistics(disk: Disk, fields: Sequence[int], cleanup: ExitStack) -> Reader | Missing:
-    if missing := disk.why_uncounted():
-        return missing
-    statistics = Statistics(disk, cleanup)
-    if disk.is_multipath:
-        from pmuctl_block._multipath import OF_PATHS, Multipath
-
-        if any(field in OF_PATHS for field in fields):
-            return Multipath(disk, statistics, fields, cleanup).read
-    return lambda: statistics.update() or statistics.values(fields)

@@ -12,14 +12,14 @@ from pmuctl import Event, Host, Metric, Missing, Opened, Pmu, ResolvedEvent, Ter
 from pmuctl_nvme._drive import Drive
 from pmuctl_nvme._events import EVENTS
 from pmuctl_nvme._facts import fact_events
-from pmuctl_nvme._handle import Handle, probe_support
-from pmuctl_nvme._log import Value
 from pmuctl_nvme._metrics import metrics
 from pmuctl_nvme._sysfs import find_controllers
 from pmuctl_nvme._terms import apply_terms
 
 if TYPE_CHECKING:
     from pmuctl import Check, Trial
+    from pmuctl_nvme._handle import Handle
+    from pmuctl_nvme._log import Value
 
 __all__: list[str] = []
 
@@ -59,6 +59,8 @@ def list_events(pmu: Pmu, probe: bool) -> Sequence[Event | Metric]:
     listed = [*EVENTS, *fact_events(pmu.state and pmu.state.controller)]
     if pmu.absent or not probe:
         return [*listed, *metrics(pmu.state, {})]
+    from pmuctl_nvme._handle import probe_support
+
     events = [
         attrs.evolve(event, missing=missing) if missing else event
         for event, missing in zip(listed, probe_support(pmu.state, listed), strict=True)
@@ -74,6 +76,8 @@ def config_terms(event: Event | None, terms: Sequence[Term]) -> Event:
 
 @hookimpl(specname="open")
 def open_batch(pmu: Pmu, events: Sequence[ResolvedEvent], cleanup: ExitStack) -> Opened:
+    from pmuctl_nvme._handle import Handle
+
     handle = Handle(pmu.state, events, cleanup)
     handle.follow_freshness()
     return Opened(handle, handle.outcomes)

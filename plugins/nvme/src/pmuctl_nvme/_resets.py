@@ -55,12 +55,18 @@ def open_resets(
         return kernels
     if not controller.attribute("state"):
         return Missing("sysfs does not have the controller's state", unsupported=True)
-    try:
-        if hears_uevents(controller.host):
-            return _Listener(controller, cleanup).count
-        return _Poller(controller, cleanup).count
-    except (OSError, RuntimeError) as error:
-        return Missing(f"resets cannot be watched for ({error})", "allow AF_NETLINK and threads")
+    watcher: _Listener | _Poller | None = None
+
+    def ours() -> int | Missing | Reset:
+        nonlocal watcher  # made at the first reading, so that a listing costs no socket
+        try:
+            kind = _Listener if not watcher and hears_uevents(controller.host) else _Poller
+            watcher = watcher or kind(controller, cleanup)
+        except (OSError, RuntimeError) as error:
+            return Missing(f"resets cannot be watched for ({error})", "allow netlink and threads")
+        return watcher.count()
+
+    return ours
 
 
 class _Listener:
