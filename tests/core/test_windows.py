@@ -85,3 +85,9 @@ def test_a_slow_read_keeps_its_doubt_when_the_next_one_fails(stat):
     assert rates
     for row in (row for row in rates if row["metric-value"] != "nan"):
         assert abs(float(row["metric-value"]) - 1e6) <= float(row.get("uncertainty", 0)) + 1e5
+
+
+def test_the_last_of_some_short_intervals_waits_for_a_device(stat):
+    script = {"n": {"rate": 1000, "late": {1: 0.01}}}
+    done = stat(script, "-I", 2, "--interval-count", 1, "--assert", "n < 1e6")
+    assert done.returncode == 0, done.stderr
