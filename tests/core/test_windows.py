@@ -89,5 +89,5 @@ def test_a_slow_read_keeps_its_doubt_when_the_next_one_fails(stat):
 
 def test_the_last_of_some_short_intervals_waits_for_a_device(stat):
     script = {"n": {"rate": 1000, "late": {1: 0.01}}}
-    done = stat(script, "-I", 2, "--interval-count", 1, "--assert", "n < 1e6")
+    done = stat(script, "-I", 2, "--interval-count", 2, "--assert", "n < 1e6")
     assert done.returncode == 0, done.stderr

@@ -20,6 +20,9 @@ from pmuctl._resolve.catalog import Catalog
 if TYPE_CHECKING:
     from pmuctl._measure.refresh import RefreshWait
 
+#: No later tick makes up for the last, so at a short interval it waits at least so many seconds.
+_LAST_WAIT = 0.1
+
 
 class Meter:
     """The path that every command and the library take from resolved events to ticks."""
@@ -114,10 +117,21 @@ class Meter:
         return self._end_interval(self._read(self._due(interval), wait, None)[0])
 
     def tick_unless(
-        self, cancelled: Callable[[], object], interval: float, wait: float
+        self, cancelled: Callable[[], object], interval: float, wait: float, *, is_last: bool
     ) -> Tick | None:
-        """As `tick`. If the wait for a slow source is cancelled, the interval goes on."""
-        now, _, late = self._read(self._due(interval), wait, cancelled)
+        """As `tick`. If the wait for a slow source is cancelled, the interval goes on.
+
+        The last reads everything, whatever `every=` says, to complete the totals.
+        """
+        if is_last:
+            sweep = self._read(
+                Schedule(self.reader.everything.batches, is_last=True),
+                max(wait, _LAST_WAIT),
+                cancelled,
+            )
+        else:
+            sweep = self._read(self._due(interval), wait, cancelled)
+        now, _, late = sweep
         return None if late and cancelled() else self._end_interval(now)
 
     def _due(self, interval: float) -> Schedule:

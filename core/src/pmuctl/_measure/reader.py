@@ -26,15 +26,16 @@ _STALE_NS = 50_000_000
 class Schedule:
     """Some of the batches, in the order of reading them."""
 
-    __slots__ = ("at_exec", "batches", "jobs", "polled_queues", "quick", "slow")
+    __slots__ = ("at_exec", "batches", "behind", "jobs", "quick", "slow")
 
-    def __init__(self, batches: Sequence[Batch]) -> None:
+    def __init__(self, batches: Sequence[Batch], *, is_last: bool = False) -> None:
         self.batches = batches
         # What counts the target is read closest to its start and its end.
         self.quick = sorted((b for b in batches if not b.may_block), key=lambda b: b.is_device)
         self.slow = [batch for batch in batches if batch.may_block]
         self.jobs = in_turn((batch.queue, batch.read_into_inbox) for batch in self.slow)
-        self.polled_queues = {batch.queue for batch in self.slow if batch.poll_ns}
+        #: The queues whose call in flight is worth waiting behind: a poll, or any at the end.
+        self.behind = {batch.queue for batch in self.slow if batch.poll_ns or is_last}
         self.at_exec = any(batch.starts_at_exec for batch in self.quick)
 
 
@@ -135,10 +136,9 @@ class Reader:
         timeout = self._catalog.read_timeout
         if wait is None:
             self._workers.run(due.jobs, timeout, cancelled=cancelled)
-        else:  # only a poll that is under way is worth waiting behind
-            behind = due.polled_queues
+        else:
             look = partial(self._poll_meanwhile, cancelled) if self.polled.batches else cancelled
-            self._workers.run(due.jobs, timeout, wait=wait, behind=behind, cancelled=look)
+            self._workers.run(due.jobs, timeout, wait=wait, behind=due.behind, cancelled=look)
         snapshots: list[Snapshot] = []
         late: list[Snapshot] = []
         for batch in due.slow:

@@ -12,8 +12,6 @@ from pmuctl._measure.tick import Tick
 #: How often to look at a task that gives no descriptor to wait on.
 _LOOK_NS = 20_000_000
 _FOR_EVER = float("inf")
-#: No later tick makes up for the last, so at a short interval it waits at least so many seconds.
-_LAST_WAIT = 0.1
 
 
 class Timeline:
@@ -79,11 +77,8 @@ class Timeline:
             now = monotonic_ns()
             if beat is not None and interval and beat <= now:
                 beat += ((now - beat) // step + 1) * step
-                # The last tick reads everything, whatever `every=` says, to complete the totals.
-                ahead, wait = interval, (beat - now) / 1e9
-                if taken + 1 == count:
-                    ahead, wait = _FOR_EVER, max(wait, _LAST_WAIT)
-                if tick := meter.tick_unless(cancelled, ahead, wait):
+                wait = (beat - now) / 1e9
+                if tick := meter.tick_unless(cancelled, interval, wait, is_last=taken + 1 == count):
                     taken += 1
                     yield tick
             elif poll is not None and poll <= now:
