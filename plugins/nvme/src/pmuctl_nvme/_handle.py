@@ -111,11 +111,11 @@ class Handle:
             readings[place] = reader()
         if self._facts and self._folder_inode() != self._inode:
             raise DeviceLost(f"{controller.name} was removed or has failed")
-        witness = None
+        smart = None
         with self._lock:
             for log in self._logs.values():
-                log.read_into(readings, witness if log.page is not SMART else None)
-                witness = log.host_traffic or witness
+                log.read_into(readings, smart.host_traffic() if smart and log.page is OCP else None)
+                smart = log if log.page is SMART else smart
         return readings
 
     def _folder_inode(self) -> int | None:

@@ -40,8 +40,7 @@ class Log:
         self.page, self.command = page, command
         self.freshness: Freshness | None = None
         self.kernel: KernelTraffic | None = None
-        #: The hosts' traffic as this log last gave it, if it is SMART.
-        self.host_traffic: Traffic | None = None
+        self._data = b""
         self._connection = connection
         self._clock = connection.controller.host.clock
         self._slots: list[_Slot] = []
@@ -61,6 +60,8 @@ class Log:
 
     def follow_freshness(self, *, may_lag: bool) -> None:
         self.kernel = kernel = KernelTraffic(self._connection.controller, self.command.nsid)
+        if not (may_lag or kernel.now()):
+            return  # nothing could show it to be behind
         kind = SmartFreshness if self.page is SMART else OcpFreshness
         self.freshness = kind(may_lag=may_lag, may_overstate_writes=kernel.may_overstate_writes)
 
@@ -79,9 +80,13 @@ class Log:
             after = before and kernel.now()
             seen = Sighting(began, self._read_at, data, before or witness, after or witness)
             self._age = freshness.age(seen)
-        if self.page is SMART and not isinstance(data, Missing):
-            self.host_traffic = smart_traffic(data)
+        if not isinstance(data, Missing):
+            self._data = data
         return data
+
+    def host_traffic(self) -> Traffic | None:
+        """As a SMART log last gave it."""
+        return smart_traffic(self._data) if self._data else None
 
     def read_into(self, readings: list[Value], witness: Traffic | None) -> None:
         data = self.fetch(witness)
