@@ -123,15 +123,10 @@ class Meter:
 
         The last reads everything, whatever `every=` says, to complete the totals.
         """
+        due = Schedule(self.reader.everything.batches) if is_last else self._due(interval)
         if is_last:
-            sweep = self._read(
-                Schedule(self.reader.everything.batches, is_last=True),
-                max(wait, _LAST_WAIT),
-                cancelled,
-            )
-        else:
-            sweep = self._read(self._due(interval), wait, cancelled)
-        now, _, late = sweep
+            due.wait_behind_recent(_LAST_WAIT)
+        now, _, late = self._read(due, max(wait, _LAST_WAIT) if is_last else wait, cancelled)
         return None if late and cancelled() else self._end_interval(now)
 
     def _due(self, interval: float) -> Schedule:

@@ -28,15 +28,20 @@ class Schedule:
 
     __slots__ = ("at_exec", "batches", "behind", "jobs", "quick", "slow")
 
-    def __init__(self, batches: Sequence[Batch], *, is_last: bool = False) -> None:
+    def __init__(self, batches: Sequence[Batch]) -> None:
         self.batches = batches
         # What counts the target is read closest to its start and its end.
         self.quick = sorted((b for b in batches if not b.may_block), key=lambda b: b.is_device)
         self.slow = [batch for batch in batches if batch.may_block]
         self.jobs = in_turn((batch.queue, batch.read_into_inbox) for batch in self.slow)
-        #: The queues whose call in flight is worth waiting behind: a poll, or any at the end.
-        self.behind = {batch.queue for batch in self.slow if batch.poll_ns or is_last}
+        #: The queues whose call in flight is worth waiting behind: it may be only a poll.
+        self.behind = {batch.queue for batch in self.slow if batch.poll_ns}
         self.at_exec = any(batch.starts_at_exec for batch in self.quick)
+
+    def wait_behind_recent(self, seconds: float) -> None:
+        """Also behind calls that began so lately that they need not be hanging."""
+        since = monotonic() - seconds
+        self.behind |= {batch.queue for batch in self.slow if batch.queue.since > since}
 
 
 class Reader:
