@@ -131,3 +131,15 @@ def test_a_metric_over_what_is_possible_is_withheld_also_in_a_report(boxes, tmp_
     row = json_lines(boxes.run("stat", *options, "true").stderr)[-1]
     assert float(row["counter-value"]) == shown if shown else "over 100%" in row["reason"]
     assert json_lines(boxes.run("report", tmp_path / "r", "-j").stdout)[-1] == row
+
+
+def test_a_total_leaves_false_rises_out_and_starts_again_after_a_fall(tmp_path):
+    plugin = PLUGIN.format(
+        "990, 10, Reset(500, Missing('it jumped')), 505, Reset(2, Missing('x')), 3"
+    )
+    (tmp_path / "log.py").write_text(plugin.replace("headline=True", "wraps_at=1000"))
+    with (
+        pmuctl.Catalog(plugins={}, plugin_files=[tmp_path / "log.py"]) as catalog,
+        pmuctl.Session("n", catalog=catalog) as session,
+    ):
+        assert [session.read()["n"].lifetime for _ in range(5)] == [1010, 1010, 1015, 2, 3]

@@ -57,7 +57,7 @@ def test_a_counter_that_keeps_racing_has_no_total_either(sysfs):
         set_to(chip, "energy1_input", joules * JOULE)
         rows += interval()
     assert [row.value for row in rows] == [None, None, None, None, 10]
-    assert [row.lifetime for row in rows] == [0, None, None, 10, 20]
+    assert [row.lifetime for row in rows] == [0, None, None, 0, 10]
 
 
 def test_time_asleep_does_not_make_a_jump_possible(sysfs):

@@ -56,12 +56,12 @@ def test_a_gpu_that_may_suspend_only_later_is_spared_from_then_on(sysfs):
 
 def test_energy_that_is_held_back_keeps_its_total_and_gives_no_false_power(sysfs):
     delay = {"power/autosuspend_delay_ms": "60000\n"}
-    chip = sysfs.add(0, "i915", parent=AUTO | delay, energy1_input=0)
+    chip = sysfs.add(0, "i915", parent=AUTO | delay, energy1_input=10**6)
     interval, rows = sysfs.watch("energy1", unasked=True), []
     for step in 1, 2, 3, 4:
         set_to(chip, "energy1_input", step * 120 * 10**6)
         rows += interval(120)
-    assert [row.lifetime for row in rows] == [0, 240, 240, 480]
+    assert [row.lifetime for row in rows] == [1, 240, 240, 480]
     assert not any(row.value is not None and row.state == "whole" for row in rows)
 
 

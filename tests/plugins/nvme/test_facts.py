@@ -130,3 +130,19 @@ def test_the_kernels_events_count_each_reset_once(machine, drive, monkeypatch):
     assert read() == [5]
     uevents.append(OSError(errno.ENOBUFS, os.strerror(errno.ENOBUFS)))
     assert isinstance(read()[0], Reset)
+
+
+def test_impossible_levels_are_withheld(machine, drive):
+    drive.identify[266, 2] = 0xFFFF
+    drive.logs[0x02] = [{(1, 2): 0xFFFF, (3, 1): 255, (4, 1): 100}]
+    found = values(machine, "nvme_warning_temperature", "smart_temperature", "smart_*spare*")
+    assert list(found.values()) == [None, None, None, 100]
+
+
+def test_a_lone_page_has_no_count_of_resets_that_began_with_it(machine, drive, monkeypatch):
+    pytest.importorskip("prometheus_client")
+    monkeypatch.setattr(_resets, "hears_uevents", lambda _: True)
+    monkeypatch.setattr(_resets, "uevent_socket", Uevents)
+    assert "resets" not in machine.run("export", "--plugin", "nvme", "--textfile", "-")[1]
+    drive.set(**{"diag/reset_count": 4})
+    assert "nvme_resets_total" in machine.run("export", "--plugin", "nvme", "--textfile", "-")[1]

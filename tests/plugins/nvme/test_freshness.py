@@ -140,7 +140,7 @@ def test_a_long_run_outgrows_the_lag(drive, session):
         logs.refresh(*[0xC0] * (step % 2))
         counting.read()
     waf = counting.total()["nvme_waf"]
-    assert waf.value == 2 and waf.uncertainty is None and "10 min old" in waf.reason
+    assert waf.value == 2 and waf.uncertainty is None and "min old" in waf.reason
 
 
 def test_smart_that_gained_just_what_the_kernel_wrote_needs_no_mark(drive, session):
@@ -163,15 +163,64 @@ def test_any_drives_smart_is_withheld_if_it_is_behind_the_kernel(drive, session,
     assert [count.value for count in counting.read().all()] == [None, None, pytest.approx(26.85)]
 
 
-def test_writes_that_may_be_write_zeroes_only_mark_a_drive_that_promises_no_delay(drive, session):
+def test_writes_that_may_be_write_zeroes_put_only_the_traffic_in_doubt(drive, session):
     logs = Logs(drive, ocp=False)
     drive.set(**{"nvme0n1/queue/write_zeroes_max_bytes": 1 << 21})
-    counting = session(EVENTS[0])
+    counting = session(*EVENTS)
     session.clock.advance(1)
     logs.refresh(0x02)
     logs.write(100)
-    count = counting.read()[EVENTS[0]]
-    assert count.value == 0 and "may be 10 min old" in count.reason
+    written, errors, _ = counting.read().all()
+    assert (written.value, errors.value) == (None, 0) and "may be 10 min old" in errors.reason
+
+
+@pytest.mark.parametrize("stalled", [[0xC0], [0x02], [0x02, 0xC0]])
+@pytest.mark.parametrize("moves_first", [0, 30])
+def test_a_log_that_was_fresh_is_still_held_to_the_kernels_count(
+    drive, session, stalled, moves_first
+):
+    logs = Logs(drive)
+    counting = session(metrics=["nvme_waf"])
+    for _ in range(3):
+        session.clock.advance(0.1)
+        logs.write(30)
+        waf = counting.read()["nvme_waf"]
+    assert (waf.value, waf.reason) == (2, None)
+    session.clock.advance(5)
+    logs.write(moves_first)
+    logs.refresh(*stalled)
+    logs.write(4000)
+    counting.read()
+    waf = counting.total()["nvme_waf"]
+    assert waf.value is None or waf.uncertainty > waf.value
+
+
+def test_a_log_that_is_refreshed_each_second_gives_totals(drive, session):
+    logs = Logs(drive)
+    logs.refresh(0x02, 0xC0)
+    counting = session(EVENTS[0], metrics=["nvme_waf"])
+    for step in range(1, 403):
+        session.clock.advance(0.25)
+        logs.write(30 * (step <= 400))
+        logs.refresh(*[0x02, 0xC0] * (step % 4 == 0))
+        tick = counting.read()[EVENTS[0]]
+        assert tick.value is None or step > 400
+    total = counting.total()
+    assert (total[EVENTS[0]].value, total[EVENTS[0]].reason) == (400 * 30 * UNIT, None)
+    assert (total["nvme_waf"].value, total["nvme_waf"].uncertainty) == (2, None)
+
+
+@pytest.mark.parametrize(("cmic", "is_marked"), [(0, True), (2, False)])
+def test_far_more_than_the_kernel_wrote_is_marked_unless_shared(drive, session, cmic, is_marked):
+    logs = Logs(drive, ocp=False)
+    drive.identify[76, 1] = cmic
+    logs.refresh(0x02)
+    logs.write(5000)
+    counting = session(EVENTS[0])
+    session.clock.advance(10)
+    logs.write(100)
+    logs.refresh(0x02)
+    assert bool(counting.read()[EVENTS[0]].reason) == is_marked
 
 
 def test_earlier_traffic_that_a_trusted_log_makes_up_for_is_not_counted(drive, session):
@@ -244,3 +293,4 @@ def test_an_impossible_rise_is_withheld_with_its_limit(
         counts.append(counting.read()[event])
     assert [count.raw for count in counts] == [1, None, 1]
     assert limit in counts[1].reason and counting.total()[event].partial
+    assert counts[2].lifetime == 3 * counts[2].value

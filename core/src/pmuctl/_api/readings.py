@@ -55,6 +55,8 @@ class Lagging(NamedTuple):
     age: float
     #: Whether the source was seen to fall behind. Then a change that is in doubt is withheld.
     stale: bool = False
+    #: The most seconds between its refreshes, once that is known. Earlier readings were no older.
+    period: float | None = None
 
 
 #: The values of consecutive events that were scheduled together, then the nanoseconds for which

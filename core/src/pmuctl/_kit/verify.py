@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import faulthandler
 import functools
 import math
 import os
@@ -26,6 +27,8 @@ _Result = TypeVar("_Result")
 AGREES, DISAGREES, CANNOT_TELL = "agrees", "disagrees", "cannot tell"
 #: In seconds: for all checks, and for one.
 _BUDGET, _LONGEST = 25.0, 8.0
+#: A check that cannot be interrupted gets so many seconds more, as a slow drive's sync may need.
+_LAST_RESORT = 20.0
 _OUT_OF_TIME = Missing(
     f"the {_BUDGET:g} s for all checks had run out", "name one drive with --device"
 )
@@ -135,9 +138,12 @@ def _deadline(seconds: float) -> Iterator[None]:
     earlier = signal.signal(signal.SIGALRM, interrupt)
     try:
         signal.setitimer(signal.ITIMER_REAL, seconds, 0.1)
+        # Only this ends C code that keeps the interpreter's lock. It shows where that is.
+        faulthandler.dump_traceback_later(seconds + _LAST_RESORT, exit=True, file=2)
         yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
+        faulthandler.cancel_dump_traceback_later()
         signal.signal(signal.SIGALRM, earlier)
 
 

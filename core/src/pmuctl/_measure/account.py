@@ -52,7 +52,7 @@ class Account:
         self._opening: Opening | None = None
         #: Each event's last good reading, its enabled and running times, `read_at` and `read_ns`.
         self._last: list[tuple[int, int, int, int, int] | None] = [None] * len(events)
-        #: What each counter has lost to wrapping.
+        #: What to add for each counter's total: what it lost to wrapping, less its false rises.
         self._wrapped: dict[int, int] = {}
         #: On the fast path: the last snapshot, which is newer than `_last`, and its groups' rows.
         self._fast: list[_Group] = []
@@ -219,7 +219,7 @@ class Account:
         change, enabled, running = value - last[0], enabled - last[1], running - last[2]
         if isinstance(given, Reset):
             sums.enabled[row] += max(enabled, 0) if timed and not running else 0
-            sums.discard(row, given.why)
+            self._discard(at, change, given.why, sums)
             return
         if behind:
             sums.shifted[row] = CAUGHT_UP
@@ -232,13 +232,12 @@ class Account:
             if (gap := safe_gap(event)) and enabled > gap * 1e9:
                 sums.lost[row] = UNSAFE_GAP
         if change < 0 or enabled < 0 or running < 0:
-            sums.discard(row, RESET)
+            self._discard(at, min(change, -1), RESET, sums)
             return
         if event.max_rate and not self._could_gain(event, change, window):
             limit = f"{event.max_rate:g} {event.unit}".strip()
-            sums.discard(
-                row, Missing(f"it rose by more than the {limit} a second that is possible")
-            )
+            why = Missing(f"it rose by more than the {limit} a second that is possible")
+            self._discard(at, change, why, sums)
             return
         if timed and enabled and not running and not change:
             sums.enabled[row] += enabled
@@ -254,11 +253,17 @@ class Account:
         sums.enabled[row] += enabled or 1
         sums.running[row] += running or 1
 
+    def _discard(self, at: int, change: int, why: Missing, sums: Sums) -> None:
+        """A total leaves a false rise out. After a fall it starts again, as its source does."""
+        sums.discard(self.rows[at], why)
+        self._wrapped[at] = self._wrapped.get(at, 0) - change if change >= 0 else 0
+
     def _note_lag(self, at: int, given: object, *, is_first: bool) -> None:
         if isinstance(given, Lagging):
             age, earlier = int(min(given.age, _OLDEST) * 1e9), self.lags.get(at)
             opening = age if is_first else earlier.opening_ns if earlier else 0
-            self.lags[at] = Lag(0 if at in self._gauges else opening, age, bool(given.stale))
+            lag = Lag(0, age, bool(given.stale), int(min(given.period or 0, _OLDEST) * 1e9))
+            self.lags[at] = lag if at in self._gauges else lag.since(opening)
         elif not isinstance(given, Reset):
             self.lags.pop(at, None)
 
@@ -275,7 +280,7 @@ class Account:
         if isinstance(value, Missing):
             return value
         if (isinstance(value, Reset) and isinstance(value.why, Missing)) or (
-            isinstance(value, Lagging) and isinstance(value.age, (int, float)) and value.age >= 0
+            isinstance(value, Lagging) and _is_seconds(value.age) and _is_seconds(value.period or 0)
         ):
             value = value.value
         try:
@@ -328,7 +333,7 @@ class Account:
 
     def present(self) -> list[int | Missing | None]:
         """Each event's latest reading, as if it had never wrapped while it was watched."""
-        if self._fast and not self.failing and self._opening is not None:
+        if self._fast and self._opening and not (self.failing or any(self._wrapped.values())):
             values = (value for group in self._fast for value in group[0])
             return [value for _, value in sorted(zip(self._opening.positions, values, strict=True))]
         self._leave_fast_path()
@@ -338,6 +343,10 @@ class Account:
             or (last and last[0] + self._wrapped.get(at, 0))
             for at, last in enumerate(self._last)
         ]
+
+
+def _is_seconds(value: object) -> bool:
+    return isinstance(value, (int, float)) and value >= 0
 
 
 def _is_sound(values: Sequence[Any]) -> bool:

@@ -80,6 +80,13 @@ class Accounts:
             if row.kind == "counter" and not row.counts_tasks:
                 self._sums.lost[number] = why
 
+    def mark_cpus(self, why: Missing) -> None:
+        """Marks the counters that add up the measured CPUs."""
+        for number, row in enumerate(self._layout.rows):
+            is_sum = row.counts_tasks and (not row.per_cpu or not row.place.startswith("CPU"))
+            if is_sum and not row.failure:
+                self._sums.lost[number] = why
+
     def pause(self, now_ns: int) -> None:
         self._settle(now_ns, for_good=True)
         self.counting = False

@@ -12,10 +12,16 @@ class Lag(NamedTuple):
     closing_ns: int
     #: Whether the source was seen to fall behind.
     stale: bool
+    #: The longest time between its refreshes; 0 if that is unknown.
+    period_ns: int = 0
 
     @property
     def age_ns(self) -> int:
         return max(self.opening_ns, self.closing_ns)
+
+    def since(self, opening_ns: int) -> Lag:
+        """For a change from a reading that was thought to be so old."""
+        return self._replace(opening_ns=min(opening_ns, self.period_ns or opening_ns))
 
 
 def worst(lags: Iterable[Lag]) -> Lag:

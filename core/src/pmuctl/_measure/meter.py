@@ -10,6 +10,7 @@ from pmuctl._api.readings import Missing
 from pmuctl._api.target import Target
 from pmuctl._measure.accounts import Accounts
 from pmuctl._measure.batch import Batch
+from pmuctl._measure.hotplug import NewCpus
 from pmuctl._measure.reader import Reader, Schedule, Sweep
 from pmuctl._measure.rows import Aggregation, Layout, lay_out
 from pmuctl._measure.tick import Raw, Tick
@@ -42,6 +43,7 @@ class Meter:
         self.clock = catalog.host.clock
         self.closed = False
         self._refresh_wait = refresh_wait
+        self._new_cpus = NewCpus.of(catalog.host, target.cpus) if target.cpus else None
         self.reader = Reader(catalog, target)
         self._host, self._target, self._aggregation = catalog.host, target, aggregation
         #: When each batch that has a schedule of its own was last read.
@@ -127,7 +129,7 @@ class Meter:
         if is_last:
             due.wait_behind_recent(_LAST_WAIT)
         now, _, late = self._read(due, max(wait, _LAST_WAIT) if is_last else wait, cancelled)
-        return None if late and cancelled() else self._end_interval(now)
+        return None if late and cancelled() else self._end_interval(now, is_last)
 
     def _due(self, interval: float) -> Schedule:
         due = self.reader.everything
@@ -145,9 +147,11 @@ class Meter:
         """
         if overran is not None:
             self._accounts.mark_overrun(overran)
-        return self._end_interval(self._read(self.reader.everything, None, None)[0])
+        return self._end_interval(self._read(self.reader.everything, None, None)[0], True)
 
-    def _end_interval(self, now: int) -> Tick:
+    def _end_interval(self, now: int, is_last: bool = False) -> Tick:
+        if self._new_cpus and (why := self._new_cpus.look(now, is_last=is_last)):
+            self._accounts.mark_cpus(why)
         tick = self._accounts.end_interval(now)
         self._totals.add(tick)
         return tick

@@ -77,9 +77,7 @@ class Totals:
         for row, lag in tick.lags.items():
             before = earlier.get(row, lag)
             self._lags[row] = (
-                worst((before, lag))
-                if self._restarts
-                else lag._replace(opening_ns=before.opening_ns)
+                worst((before, lag)) if self._restarts else lag.since(before.opening_ns)
             )
 
     def _add_pending(self) -> None:

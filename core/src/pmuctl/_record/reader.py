@@ -209,7 +209,9 @@ class Recording:
             raise ValueError("its times are not valid")
         partial, lost = (self._by_row(record, key, rows) for key in ("partial", "lost"))
         lags = {int(row): Lag(*lag) for row, lag in record.get("lags", {}).items()}
-        if not all(0 <= row < rows and all(map(_is_time, lag[:2])) for row, lag in lags.items()):
+        if not all(
+            0 <= row < rows and all(map(_is_time, (*lag[:2], lag[3]))) for row, lag in lags.items()
+        ):
             raise ValueError("its times are not valid")
         lags = {row: lag._replace(stale=bool(lag.stale)) for row, lag in lags.items()}
         columns = raws, enabled, running, windows

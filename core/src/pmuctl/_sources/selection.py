@@ -63,6 +63,8 @@ class Selection:
 
     #: Whether the user chose the rows, who is then told of those that are unsupported.
     named = False
+    #: Whether the watch lasts, so that a device's count since we opened it means something.
+    _lasts = True
 
     def __init__(self, plugins: Sequence[str]) -> None:
         self._plugins = plugins
@@ -70,8 +72,13 @@ class Selection:
     def plan(self, catalog: Catalog, target: Target) -> Plan:
         pmus = pmus_to_read(catalog, self._plugins)
         events = everything_readable(catalog, [p for p in pmus if not p.absent], over_time=True)
+        events = [event for event in events if self._lasts or not event.since_open]
         lacking = [] if events else _why_none(pmus)
         return Plan(Query(catalog, target, events), len(events), lacking=lacking)
+
+
+class OnePage(Selection):
+    _lasts = False
 
 
 class Headlines(Selection):

@@ -34,6 +34,15 @@ _MANY = 1000
 
 _RESET = Missing("one of the disk's counts went down, so its statistics were reset")
 _TOO_SLOW = Missing(f"it rose by more than the {_SLOWEST_REQUEST} s that a request can have waited")
+_TOO_MUCH = Missing("it rose by more than the 1 TB a second that is possible")
+_TOO_MUCH_ZEROED = Missing("it rose by more than the 100 TB a second that even zeroing can reach")
+_TOO_MANY = Missing("it rose by more than the 1e9 a second that is possible")
+_FASTEST = {
+    READ_SECTORS: (10**12 // SECTOR, _TOO_MUCH),
+    **dict.fromkeys((READS, WRITES), (10**9, _TOO_MANY)),
+    # Zeroing counts as writing, and takes a disk next to no time.
+    WRITE_SECTORS: (10**14 // SECTOR, _TOO_MUCH_ZEROED),
+}
 _TOO_OLD = Missing("this kernel's disk statistics lack the field", unsupported=True)
 _NO_TIMES = Missing("the disk's driver has counted requests, but no time for them")
 _NO_FLUSHES = Missing("the kernel counts flushes only on disks with a queue", unsupported=True)
@@ -55,7 +64,11 @@ def false_changes(
                 return dict.fromkeys(range(len(new)), _RESET)
     if new[BUSY_TIME] < old[BUSY_TIME] and gain(old, new, BUSY_TIME) > (seconds + 1) * 1000:
         return dict.fromkeys(range(len(new)), _RESET)
-    false = {}
+    false = {
+        field: why
+        for field, (most, why) in _FASTEST.items()
+        if new[field] - old[field] > most * (seconds + 1)
+    }
     for field, requests in _REQUESTS_OF.items():
         if 0 <= new[field] - old[field] <= _SLOWEST_REQUEST * 1000:
             continue

@@ -15,6 +15,7 @@ _LIMIT_ITEMS = ("crit", "rated_max", "cap_max", "cap", "max")
 #: Intel's drivers widen a register that goes round in 262 s at 1 kW, and notice only one wrap.
 _UNSAFE_GAP_NS = 260 * 10**9
 _UNSAFE_GAP = Missing("it was read so seldom that its driver may have missed a wrap")
+_NEVER_MOVED = Missing("the sensor has never counted any energy")
 _FELL = Missing("the counter was reset")
 
 
@@ -87,6 +88,8 @@ class EnergyLimit(Ceiling):
     def vet(self, value: int, began: int) -> int | Missing | Reset:
         last, window = self._last, self._chip.host.clock() - self._last_at
         self._last, self._last_at, self._asleep_at = value, began, None
+        if not (value or last):  # as a baseline, 0 is good for a counter that then moves
+            return Reset(0, _NEVER_MOVED) if last is None else _NEVER_MOVED
         if last is None:
             return value
         earlier, self._doubt = self._doubt, None

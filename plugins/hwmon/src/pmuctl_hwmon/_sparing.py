@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pmuctl import Lagging, Missing, ResolvedEvent, read_text
+from pmuctl import Lagging, Missing, Reset, ResolvedEvent, read_text
 from pmuctl_hwmon._chips import Chip
 from pmuctl_hwmon._handle import Handle, Readings
 from pmuctl_hwmon._sleep import autosuspend_rest, block_folder, may_spin_down
@@ -48,6 +48,10 @@ class Sparing:
         self._read_at = now
         return values
 
+    def _held(self, values: Readings, now: int) -> Readings:
+        """A reset that was repeated would pass for a new baseline."""
+        return self._aged([each.why if isinstance(each, Reset) else each for each in values], now)
+
     def _aged(self, values: Readings, now: int) -> Readings:
         age = (now - self._read_at) / 1e9
         return [
@@ -72,7 +76,7 @@ class _Suspending(Sparing):
             self._values = None
             return asleep
         if self._values and self._is_holding and now - self._read_at < rest * 1e9:
-            return self._aged(self._values, now)
+            return self._held(self._values, now)
         values = self._fresh(now)
         # A plain integer would tell the core that the readings before it were fresh too.
         return self._aged(values, now) if was_holding and isinstance(values, list) else values
@@ -100,7 +104,7 @@ class _Disk(Sparing):
         self._work, self._looked_at = work, now
         rest = _BUSY_DISK_REST if work and has_worked and is_recent else _DISK_REST
         if self._values and now - self._read_at < max(rest, autosuspend_rest(self._chip) * 1e9):
-            return self._aged(self._values, now)
+            return self._held(self._values, now)
         if self._values and work and not has_worked:
             return _IDLE_DISK
         values = self._fresh(now)

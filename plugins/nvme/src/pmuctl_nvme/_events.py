@@ -16,8 +16,8 @@ _ROWS: dict[Page, list[tuple[str, int, int, f.Form, str]]] = {
     SMART: [
         ("critical_warning", 0, 1, f.WARNINGS | f.HEADLINE, "The drive's present warnings, a bit for each; 0 if it has none"),
         ("temperature", 1, 2, f.TEMPERATURE | f.HEADLINE, "The drive's composite temperature"),
-        ("available_spare", 3, 1, f.PERCENT, "Share of the spare capacity that is left"),
-        ("spare_threshold", 4, 1, f.PERCENT, "The share of spare capacity below which the drive warns"),
+        ("available_spare", 3, 1, f.SPARE, "Share of the spare capacity that is left"),
+        ("spare_threshold", 4, 1, f.SPARE, "The share of spare capacity below which the drive warns"),
         ("percent_used", 5, 1, f.PERCENT | f.HEADLINE, "Share of the rated life that is used; may pass 100, and stops at 255"),
         ("endurance_critical_warning", 6, 1, f.GROUP_WARNINGS, "The present warnings of all endurance groups, a bit for each"),
         ("data_units_read", 32, 16, f.SMART_READ, "Data read by hosts, in steps of 512,000 B"),
@@ -41,8 +41,8 @@ _ROWS: dict[Page, list[tuple[str, int, int, f.Form, str]]] = {
     ],
     ENDURANCE: [
         ("critical_warning", 0, 1, f.GROUP_WARNINGS, "The group's present warnings, a bit for each; 0 if it has none"),
-        ("available_spare", 3, 1, f.PERCENT, "Share of the group's spare capacity that is left"),
-        ("spare_threshold", 4, 1, f.PERCENT, "The share of spare capacity below which the group warns"),
+        ("available_spare", 3, 1, f.SPARE, "Share of the group's spare capacity that is left"),
+        ("spare_threshold", 4, 1, f.SPARE, "The share of spare capacity below which the group warns"),
         ("percent_used", 5, 1, f.PERCENT, "Share of the group's rated life that is used; may pass 100"),
         ("estimate", 32, 16, f.GROUP_ESTIMATE, "Data that the group can take in its life, at a write amplification of 1"),
         ("data_units_read", 48, 16, f.GROUP_READ, "Data read from the group by hosts"),

@@ -12,6 +12,7 @@ import attrs
 from pmuctl import Event, Missing, Reset
 from pmuctl_nvme import _resets
 from pmuctl_nvme._drive import Connection
+from pmuctl_nvme._forms import TOO_HOT
 from pmuctl_nvme._pages import TNVMCAP
 from pmuctl_nvme._sysfs import Controller
 
@@ -58,7 +59,7 @@ def _link(name: str, factor: int, controller: Controller, *_: object) -> Reader 
 def _threshold(field: tuple[int, int], _: object, connect: Connect, __: object) -> Reader | Missing:
     kelvins = connect().identified(*field)
     unstated = Missing("the drive states no such threshold", unsupported=True)
-    return (lambda: kelvins) if kelvins else unstated
+    return (lambda: kelvins) if 0 < kelvins < TOO_HOT else unstated
 
 
 def _capacity(controller: Controller, connect: Connect, _: object) -> Reader | Missing:

@@ -32,6 +32,8 @@ class Field(NamedTuple):
     size: int
     sentinels: Container[int] = ()
     check: SentinelCheck = _is_a_count
+    #: The greatest raw value that a gauge can have.
+    highest: int | None = None
     #: What limits a counter's rate.
     bound: Literal["link", "media", "commands", "clock"] | None = None
     #: Whether it is measured anew for each read, also in a log that is refreshed late.
@@ -129,8 +131,11 @@ HEADLINE: Form = {"headline": True}
 HARM: Form = {"warn_above": 0}
 
 _KELVIN = LEVEL | {"unit": "'C", "offset": -273.15, "is_live": True}
-TEMPERATURE = _KELVIN | unreported(0, "temperature")
-SENSOR = _KELVIN | unreported(0, "such sensor")
+#: A temperature of so many kelvins or more is no measurement.
+TOO_HOT = 2273
+TEMPERATURE = _KELVIN | unreported(0, "temperature") | {"highest": TOO_HOT - 1}
+SENSOR = _KELVIN | unreported(0, "such sensor") | {"highest": TOO_HOT - 1}
+SPARE = PERCENT | {"highest": 100}
 THROTTLE_COUNT = stops_at(0xFFFFFFFF)
 THROTTLE_TIME = THROTTLE_COUNT | {"unit": "s", "bound": "clock"}
 WATT_HOURS = {"unit": "J", "scale": 3600, "caveat": "in steps of 1 Wh"} | unreported(0, "energy")

@@ -17,6 +17,8 @@ LONGEST_LAG = 600.0
 _DATA_UNIT = 512_000
 #: Less traffic than this, left out of a log, may be in a buffer or lost in rounding.
 _NOTABLE = 1 << 20
+#: What a drive may hold back from its media for a moment.
+_BUFFERED = 32 << 20
 #: A change is prompt if it came within so many seconds; sooner, for a log that once fell behind.
 _PROMPT, _PROMPT_IF_STALE = 1.25, 0.25
 #: Two prompt changes within so many seconds cannot both be a late refresh.
@@ -28,6 +30,9 @@ class Traffic(NamedTuple):
 
     read: int
     written: int
+
+
+_NO_TRAFFIC = Traffic(0, 0)
 
 
 class KernelTraffic:
@@ -65,27 +70,39 @@ def smart_traffic(data: bytes) -> Traffic:
     return Traffic(*(_DATA_UNIT * number(data, offset, 16) for offset in (32, 48)))
 
 
+class Age(NamedTuple):
+    """What is known of a read that may be old. The first three are as for `Lagging`."""
+
+    seconds: float
+    stale: bool
+    period: float | None
+    #: If it does and is not stale, that may have been Write Zeroes, which says nothing of the rest.
+    leaves_traffic_out: bool
+
+
 class Freshness:
     """For one log. `may_lag` is for OCP drives; any other is trusted until it falls behind."""
 
     #: The bytes of the log that traffic moves.
     _MOVED: slice
 
-    def __init__(self, *, may_lag: bool, may_overstate_writes: bool) -> None:
-        self.is_fresh = self.is_stale = False
+    def __init__(self, *, may_lag: bool, may_overstate_writes: bool, is_shared: bool) -> None:
+        """`is_shared`: the log may count traffic that comes through another controller."""
+        self.is_fresh = self._is_stale = False
         #: Whether its latest read made up for traffic from before a first one that was trusted.
         self.has_caught_up = False
-        self._may_lag = may_lag
-        self._trusts_first = not may_lag
-        self._may_overstate_writes = may_overstate_writes
+        self._may_lag, self._trusts_first = may_lag, not may_lag
+        self._may_overstate_writes, self._is_shared = may_overstate_writes, is_shared
+        #: The first sighting, the first of the log as it is now, and the last that was a reading.
         self._first: Sighting | None = None
-        #: The first sighting of the log as it is now.
         self._changed: Sighting | None = None
+        self._reading: Sighting | None = None
         #: When the log was last known to be as `_changed` has it, and when it was still older.
         self._same_at = self._older_at = -math.inf
-        #: When it was last known to have nothing to add.
-        self._quiet_at = -math.inf
+        #: When it was last known to have nothing to add, and first known to leave traffic out.
+        self._quiet_at, self._owing_at = -math.inf, math.inf
         self._prompt_change_at: float | None = None
+        self._period = math.inf
 
     def is_moved_by(self, earlier: Traffic | None, later: Traffic | None) -> bool:
         return any(self._owed(earlier, later))
@@ -95,91 +112,125 @@ class Freshness:
         if self._changed and not self.is_moved_by(self._changed.before, traffic):
             self._quiet_at = now
 
-    def age(self, seen: Sighting) -> float | None:
-        """Takes note of a read. Returns how old it may be; None if it is as good as fresh."""
+    def age(self, seen: Sighting, *, is_reading: bool) -> Age | None:
+        """Takes note of a read. None if it is as good as fresh."""
+        first, changed, last = self._first or seen, self._changed or seen, self._reading or seen
+        self._first, self._changed = first, changed
+        self._reading = seen if is_reading else self._reading
         self.has_caught_up = False
-        if self._first is None or self._changed is None:
-            self._first = self._changed = seen
-        elif seen.data[self._MOVED] != self._changed.data[self._MOVED]:
+        if seen.data[self._MOVED] != changed.data[self._MOVED]:
             self._note_change(seen)
-            if self.is_stale and self._trusts_first and self._exceeds(self._first, seen):
+            if self._is_stale and self._trusts_first and self._exceeds(first, seen, 1.05):
                 self.has_caught_up, self._first = True, seen
-        elif self._stands_still(self._changed, seen):
-            return self._behind(seen)
+            left_out = self._shortfall(last, seen)
+        else:
+            left_out = self._standstill(first, changed, seen)
+            left_out = left_out if any(left_out) else self._shortfall(last, seen)
         self._same_at = seen.began
-        if self.is_fresh:
+        promises = self.is_fresh or not self._may_lag
+        may_be_zeroes = self._may_overstate_writes and promises and not left_out.read
+        if any(left_out) and not may_be_zeroes:
+            self.is_fresh, self._is_stale, self._may_lag = False, True, True
+        if not (any(left_out) or self._is_odd(first, last, seen)) and (
+            (promises and not self._is_stale)
+            or (self._matches(first, seen) and self._matches(last, seen, idle=True))
+        ):
             return None
-        matches = self._matches(self._first, seen)
-        if matches is False:
-            self.is_stale = self._may_lag = True
-        if not self._may_lag or (matches and not self.is_stale):
-            return None
-        return min(seen.ended - self._older_at, LONGEST_LAG)
+        longest = max(min(LONGEST_LAG, self._period), seen.ended - self._owing_at)
+        period = self._period if self._period < LONGEST_LAG else None
+        seconds = min(seen.ended - self._older_at, longest)
+        return Age(seconds, self._is_stale, period, any(left_out))
 
     def _note_change(self, seen: Sighting) -> None:
         took = seen.ended - max(self._same_at, self._quiet_at)
-        is_prompt = took <= (_PROMPT_IF_STALE if self.is_stale else _PROMPT)
+        is_prompt = took <= (_PROMPT_IF_STALE if self._is_stale else _PROMPT)
         earlier, self._prompt_change_at = self._prompt_change_at, seen.ended if is_prompt else None
         if is_prompt and earlier is not None and seen.ended - earlier <= _CLOSE_TOGETHER:
-            self.is_fresh, self.is_stale = True, False
-        self._changed, self._older_at = seen, self._same_at
+            self.is_fresh, self._is_stale, self._period = True, False, math.inf
+        elif self._is_stale:  # this refresh and the one before lie within that time
+            self._period = min(self._period, seen.ended - self._older_at)
+        self._changed, self._older_at, self._owing_at = seen, self._same_at, math.inf
 
-    def _stands_still(self, changed: Sighting, seen: Sighting) -> bool:
-        """Whether an unchanged log leaves out enough traffic to be behind."""
+    def _standstill(self, first: Sighting, changed: Sighting, seen: Sighting) -> Traffic:
+        """The traffic that an unchanged log leaves out, where that is notable."""
         owed = self._owed(changed.after, seen.before)
         if seen.before is None or any(owed):
             self._prompt_change_at = None
-        if self.is_fresh or max(owed) < _NOTABLE:
-            return False
-        # On a drive that promises no delay, writes alone are likelier to have been Write Zeroes.
-        in_doubt = self._may_overstate_writes and owed.read < _NOTABLE and not self._may_lag
-        self.is_stale = self.is_stale or not in_doubt
-        self._may_lag = self._may_lag or self.is_stale
-        return True
-
-    def _behind(self, seen: Sighting) -> float:
-        assert self._changed is not None
-        self._same_at = seen.began
-        return min(seen.ended - self._older_at, max(LONGEST_LAG, seen.ended - self._changed.began))
+        whole = self._owed(first.after, seen.before) if self.is_fresh else _NO_TRAFFIC
+        owed = Traffic(
+            *(n * (n >= max(_NOTABLE, all_ / 20)) for n, all_ in zip(owed, whole, strict=True))
+        )
+        if any(owed):
+            self._owing_at = min(self._owing_at, seen.ended)
+            if seen.began - self._owing_at > self._period:
+                self._period = math.inf
+        return owed
 
     def _owed(self, earlier: Traffic | None, later: Traffic | None) -> Traffic:
         """The traffic in between that must move the log."""
         if earlier is None or later is None:
-            return Traffic(0, 0)
+            return _NO_TRAFFIC
         return Traffic(max(later.read - earlier.read, 0), max(later.written - earlier.written, 0))
 
-    def _matches(self, first: Sighting, seen: Sighting) -> bool | None:
-        """Whether it rose by just the traffic in between, or by far less; None if neither."""
-        return None
+    def _shortfall(self, earlier: Sighting, seen: Sighting) -> Traffic:
+        """The traffic in between that it did not gain, where that is notable."""
+        return _NO_TRAFFIC
 
-    def _exceeds(self, first: Sighting, seen: Sighting) -> bool:
-        """Whether it rose by far more than the traffic in between."""
+    def _matches(self, earlier: Sighting, seen: Sighting, *, idle: bool = False) -> bool:
+        """Whether it rose by just the traffic in between. `idle` allows for there being none."""
+        return False
+
+    def _exceeds(self, earlier: Sighting, seen: Sighting, factor: float) -> bool:
+        """Whether it rose by so many times the traffic in between."""
+        return False
+
+    def _is_odd(self, first: Sighting, last: Sighting, seen: Sighting) -> bool:
+        """Whether it changed as a late refresh would make it, if also as other causes would."""
         return False
 
 
 class SmartFreshness(Freshness):
     _MOVED = slice(32, 96)
 
-    def age(self, seen: Sighting) -> float | None:
-        # A virtual drive may count no traffic at all.
-        return super().age(seen) if self._may_lag or any(seen.data[self._MOVED]) else None
+    def age(self, seen: Sighting, *, is_reading: bool) -> Age | None:
+        if not (self._may_lag or any(seen.data[self._MOVED])):
+            return None  # a virtual drive may count no traffic at all
+        return super().age(seen, is_reading=is_reading)
 
-    def _matches(self, first: Sighting, seen: Sighting) -> bool | None:
-        if None in (first.before, first.after, seen.before, seen.after):
-            return None
-        least, most = self._owed(first.after, seen.before), self._owed(first.before, seen.after)
-        totals = smart_traffic(seen.data)
-        risen = self._owed(smart_traffic(first.data), totals)
-        for way in (0,) if self._may_overstate_writes else (0, 1):
-            if totals[way] and risen[way] < 0.95 * least[way] - _NOTABLE:
-                return False
+    def _risen(self, earlier: Sighting, seen: Sighting) -> Traffic:
+        return self._owed(smart_traffic(earlier.data), smart_traffic(seen.data))
+
+    def _shortfall(self, earlier: Sighting, seen: Sighting) -> Traffic:
+        least, risen = self._owed(earlier.after, seen.before), self._risen(earlier, seen)
+        shares, totals = (
+            (0.95, 0.5 if self._may_overstate_writes else 0.95),
+            smart_traffic(seen.data),
+        )
+        return Traffic(
+            *(
+                least[way] - risen[way]
+                if totals[way] and risen[way] < shares[way] * least[way] - _NOTABLE
+                else 0
+                for way in (0, 1)
+            )
+        )
+
+    def _matches(self, earlier: Sighting, seen: Sighting, *, idle: bool = False) -> bool:
+        if None in (earlier.before, earlier.after, seen.before, seen.after):
+            return False
+        least, most = self._owed(earlier.after, seen.before), self._owed(earlier.before, seen.after)
+        risen = self._risen(earlier, seen)
         within = (least[way] - _DATA_UNIT <= risen[way] <= most[way] + _DATA_UNIT for way in (0, 1))
-        return (all(within) and any(risen) and any(least)) or None
+        return all(within) and (idle or (any(risen) and any(least)))
 
-    def _exceeds(self, first: Sighting, seen: Sighting) -> bool:
-        risen = self._owed(smart_traffic(first.data), smart_traffic(seen.data))
-        most = self._owed(first.before, seen.after)
-        return any(risen[way] > 1.05 * most[way] + _NOTABLE for way in (0, 1))
+    def _exceeds(self, earlier: Sighting, seen: Sighting, factor: float) -> bool:
+        risen, most = self._risen(earlier, seen), self._owed(earlier.before, seen.after)
+        return any(risen[way] > factor * most[way] + _NOTABLE for way in (0, 1))
+
+    def _is_odd(self, first: Sighting, last: Sighting, seen: Sighting) -> bool:
+        # The kernel does not count commands that a program passes through.
+        is_used = max(self._owed(first.after, seen.before)) >= _NOTABLE
+        return is_used and not (self._is_shared or self.is_fresh) and self._exceeds(first, seen, 2)
 
 
 class OcpFreshness(Freshness):
@@ -188,3 +239,8 @@ class OcpFreshness(Freshness):
     def _owed(self, earlier: Traffic | None, later: Traffic | None) -> Traffic:
         # Reading blocks that were never written does not touch the media.
         return super()._owed(earlier, later)._replace(read=0)
+
+    def _is_odd(self, first: Sighting, last: Sighting, seen: Sighting) -> bool:
+        # Only a drive that compresses writes less to its media than it is sent.
+        written = self._owed(last.after, seen.before).written
+        return number(seen.data, 0, 16) - number(last.data, 0, 16) < written / 2 - _BUFFERED

@@ -10,6 +10,7 @@ from pmuctl_nvme._drive import Connection
 from pmuctl_nvme._forms import Field
 from pmuctl_nvme._freshness import (
     LONGEST_LAG,
+    Age,
     Freshness,
     KernelTraffic,
     OcpFreshness,
@@ -24,6 +25,9 @@ from pmuctl_nvme._vendor import OCP
 
 Value = int | Missing | Reset | Lagging
 
+_CMIC, _CMIC_SEVERAL = (76, 1), 0b11  # of Identify Controller: several ports or controllers
+_TRAFFIC = "link", "media", "commands"
+_IMPOSSIBLE = Missing("the drive gave an impossible value: over 2000 °C, or over 100%")
 _CAUGHT_UP = Missing("the drive refreshed its log late, and added traffic from before the start")
 
 
@@ -46,7 +50,7 @@ class Log:
         self._slots: list[_Slot] = []
         #: By place, for the counters with a limit: the last reading, and the oldest that it can be.
         self._last: dict[int, tuple[int, float]] = {}
-        self._age: float | None = None
+        self._age: Age | None = None
         self._read_at = 0.0
 
     def add(self, place: int, event: Event) -> None:
@@ -63,12 +67,16 @@ class Log:
         if not (may_lag or kernel.now()):
             return  # nothing could show it to be behind
         kind = SmartFreshness if self.page is SMART else OcpFreshness
-        self.freshness = kind(may_lag=may_lag, may_overstate_writes=kernel.may_overstate_writes)
+        self.freshness = kind(
+            may_lag=may_lag,
+            may_overstate_writes=kernel.may_overstate_writes,
+            is_shared=bool(self._connection.identified(*_CMIC) & _CMIC_SEVERAL),
+        )
 
-    def fetch(self, witness: Traffic | None = None) -> bytes | Missing:
+    def fetch(self, witness: Traffic | None = None, *, is_reading: bool = False) -> bytes | Missing:
         """`witness` stands in where the kernel keeps no count of the traffic."""
         freshness, connection = self.freshness, self._connection
-        kernel = self.kernel if freshness and not freshness.is_fresh else None
+        kernel = self.kernel if freshness else None
         before, began = kernel and kernel.now(), self._clock() / 1e9
         data = connection.fetch(self.command)
         if not isinstance(data, Missing):
@@ -79,7 +87,7 @@ class Log:
         if freshness and kernel and not isinstance(data, Missing):
             after = before and kernel.now()
             seen = Sighting(began, self._read_at, data, before or witness, after or witness)
-            self._age = freshness.age(seen)
+            self._age = freshness.age(seen, is_reading=is_reading)
         if not isinstance(data, Missing):
             self._data = data
         return data
@@ -89,29 +97,30 @@ class Log:
         return smart_traffic(self._data) if self._data else None
 
     def read_into(self, readings: list[Value], witness: Traffic | None) -> None:
-        data = self.fetch(witness)
+        data = self.fetch(witness, is_reading=True)
         if isinstance(data, Missing):
             for slot in self._slots:
                 readings[slot.place] = data
             return
-        age, freshness = self._age, self.freshness
-        is_stale = freshness is not None and freshness.is_stale
-        has_caught_up = freshness is not None and is_stale and freshness.has_caught_up
+        age, has_caught_up = self._age, self.freshness and self.freshness.has_caught_up
         for place, field, span, limit in self._slots:
             readings[place] = value = int.from_bytes(data[span], "little")
             if value in field.sentinels and (
                 why := field.check(data, self._connection.controller, self.command.nsid)
             ):
                 readings[place] = why
+            elif field.highest and value > field.highest:
+                readings[place] = _IMPOSSIBLE
             elif has_caught_up:
                 readings[place] = Reset(value, _CAUGHT_UP)
             elif limit and self._breaks(limit, place, value):
                 readings[place] = Reset(value, limit.why)
             elif age is not None and not field.is_live:
-                readings[place] = Lagging(value, age, is_stale)
+                is_stale = age.stale or (age.leaves_traffic_out and field.bound in _TRAFFIC)
+                readings[place] = Lagging(value, age.seconds, is_stale, age.period)
 
     def _breaks(self, limit: Limit, place: int, value: int) -> bool:
         last = self._last.get(place)
-        lag = max(self._age or 0, LONGEST_LAG if limit.may_jump else 1)
+        lag = max(self._age.seconds if self._age else 0, LONGEST_LAG if limit.may_jump else 1)
         self._last[place] = value, self._read_at - lag
         return last is not None and value - last[0] - 1 > limit.raw_rate * (self._read_at - last[1])

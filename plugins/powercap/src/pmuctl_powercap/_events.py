@@ -67,6 +67,10 @@ def energy_metrics(zones: Zones, unreadable: Mapping[Zone, Missing]) -> Iterator
         missing = next((unreadable[zone] for zone in parts if zone in unreadable), None)
         if kind != "psys":
             missing = zones.hidden or missing
+            if (covered := len({zone.package for zone in parts})) < zones.packages():
+                missing = Missing(
+                    f"only {covered} of the {zones.packages()} packages have this zone"
+                )
         elif parts[1:]:
             missing = _SEVERAL_PLATFORMS
         yield Metric(

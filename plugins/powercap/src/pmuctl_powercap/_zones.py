@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from pmuctl import Host, Missing, list_folder, read_text
@@ -64,6 +65,8 @@ class Zones(NamedTuple):
     found: list[Zone]
     #: Why there may be more, so that no sum over packages is whole.
     hidden: Missing | None = None
+    #: Counts the packages that have a CPU online, when it is first called.
+    packages: Callable[[], int] = int
 
 
 def find_zones(host: Host) -> Zones:
@@ -93,7 +96,16 @@ def find_zones(host: Host) -> Zones:
     zones.sort(key=lambda zone: not os.path.exists(zone.counter))
     chosen = {zone.config: zone for zone in reversed(zones)}.values()
     hidden = _why_hidden(unseen[0]) if unseen else None
-    return Zones(sorted(chosen, key=lambda zone: zone.config), hidden)
+    packages = functools.cache(functools.partial(_count_packages, host))
+    return Zones(sorted(chosen, key=lambda zone: zone.config), hidden, packages)
+
+
+def _count_packages(host: Host) -> int:
+    folder = f"{host.sys}/devices/system/cpu"
+    ids = (
+        read_text(f"{folder}/cpu{cpu}/topology/physical_package_id") for cpu in host.online_cpus()
+    )
+    return len({each for each in ids if each and each.isdecimal()})
 
 
 def _zone_folders(folder: str, entries: list[str], control: str) -> Iterator[tuple[str, str]]:

@@ -27,7 +27,7 @@ from pmuctl._resolve.drive_names import DriveNames, drive_names
 from pmuctl._results.devices import Devices
 from pmuctl._results.stream import feed
 from pmuctl._sources.interrupts import Interrupts
-from pmuctl._sources.selection import Selection
+from pmuctl._sources.selection import OnePage, Selection
 
 #: The seconds for which a device that has gone is still exported as down, for alerts to see.
 _LINGER = 3600.0
@@ -79,7 +79,8 @@ class _Exporter:
     """Makes pages, and says once why each value that they lack is missing."""
 
     def __init__(self, options: argparse.Namespace, catalog: Catalog, messages: Messages) -> None:
-        self.watch = open_watch(options, catalog, Selection)
+        is_once = options.textfile is not None and not options.interval
+        self.watch = open_watch(options, catalog, OnePage if is_once else Selection)
         self._devices = Devices(catalog.host.clock, _LINGER)
         self._catalog, self._messages = catalog, messages
         self._lacking: object = ()
