@@ -294,3 +294,15 @@ def test_an_impossible_rise_is_withheld_with_its_limit(
     assert [count.raw for count in counts] == [1, None, 1]
     assert limit in counts[1].reason and counting.total()[event].partial
     assert counts[2].lifetime == 3 * counts[2].value
+
+
+def test_a_log_that_trails_a_steady_load_gets_its_intervals_back(drive, session):
+    logs = Logs(drive, ocp=False)
+    counting, counts = session(EVENTS[0]), []
+    for _ in range(5):
+        session.clock.advance(1)
+        logs.write(900)
+        logs.refresh(0x02)
+        logs.write(100)
+        counts.append(counting.read()[EVENTS[0]])
+    assert (counts[0].value, counts[-1].value, counts[-1].reason) == (None, 1000 * UNIT, None)

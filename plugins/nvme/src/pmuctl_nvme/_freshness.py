@@ -131,7 +131,9 @@ class Freshness:
         may_be_zeroes = self._may_overstate_writes and promises and not left_out.read
         if any(left_out) and not may_be_zeroes:
             self.is_fresh, self._is_stale, self._may_lag = False, True, True
-        if not (any(left_out) or self._is_odd(first, last, seen)) and (
+        if not any(left_out) and self._is_odd(first, last, seen):
+            return Age(LONGEST_LAG, self._is_stale, None, False)
+        if not any(left_out) and (
             (promises and not self._is_stale)
             or (self._matches(first, seen) and self._matches(last, seen, idle=True))
         ):
@@ -177,7 +179,7 @@ class Freshness:
         return _NO_TRAFFIC
 
     def _matches(self, earlier: Sighting, seen: Sighting, *, idle: bool = False) -> bool:
-        """Whether it rose by just the traffic in between. `idle` allows for there being none."""
+        """Whether it rose by the traffic in between, to 4%. `idle` allows for there being none."""
         return False
 
     def _exceeds(self, earlier: Sighting, seen: Sighting, factor: float) -> bool:
@@ -220,7 +222,10 @@ class SmartFreshness(Freshness):
             return False
         least, most = self._owed(earlier.after, seen.before), self._owed(earlier.before, seen.after)
         risen = self._risen(earlier, seen)
-        within = (least[way] - _DATA_UNIT <= risen[way] <= most[way] + _DATA_UNIT for way in (0, 1))
+        within = (
+            0.96 * least[way] - _DATA_UNIT <= risen[way] <= 1.04 * most[way] + _DATA_UNIT
+            for way in (0, 1)
+        )
         return all(within) and (idle or (any(risen) and any(least)))
 
     def _exceeds(self, earlier: Sighting, seen: Sighting, factor: float) -> bool:
