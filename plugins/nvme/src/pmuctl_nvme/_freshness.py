@@ -235,7 +235,8 @@ class SmartFreshness(Freshness):
     def _is_odd(self, first: Sighting, last: Sighting, seen: Sighting) -> bool:
         # The kernel does not count commands that a program passes through.
         is_used = max(self._owed(first.after, seen.before)) >= _NOTABLE
-        return is_used and not (self._is_shared or self.is_fresh) and self._exceeds(first, seen, 2)
+        is_explained = self._is_shared or self.is_fresh or not self._trusts_first
+        return is_used and not is_explained and self._exceeds(first, seen, 2)
 
 
 class OcpFreshness(Freshness):
