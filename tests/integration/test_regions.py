@@ -1,5 +1,6 @@
 """The library on the running kernel's own counters."""
 
+import gc
 import mmap
 import os
 import threading
@@ -25,6 +26,15 @@ def needs_perf_events():
         pass
     if result[FAULTS].value is None:
         pytest.skip(result[FAULTS].reason)
+
+
+@pytest.fixture(autouse=True)
+def no_collection():
+    """After an earlier test's fork, a collection would take a fault for each page of the heap."""
+    gc.collect()
+    gc.disable()
+    yield
+    gc.enable()
 
 
 def in_thread(work, *arguments):

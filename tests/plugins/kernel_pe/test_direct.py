@@ -57,8 +57,9 @@ def test_it_counts_this_thread_alone(language, event):
     with Counter(event) as counter, ThreadPoolExecutor(1) as pool:
         before = counter.read()
         fault_pages()
-        pool.submit(fault_pages).result()
-        assert PAGES <= counter.read() - before < 2 * PAGES
+        # Far more there, since after a fork Python's own heap can add hundreds here.
+        pool.submit(lambda: [fault_pages() for _ in range(40)]).result()
+        assert PAGES <= counter.read() - before < 30 * PAGES
         count, enabled, running = counter.read_with_times()
         assert count >= before + PAGES and enabled == running > 0
 
