@@ -12,11 +12,11 @@ SIZE = 64 * 512_000
 
 
 def sensors(millidegrees):
-    return types.SimpleNamespace(
-        discover=hookimpl(lambda: [Pmu("hwmon3")]),
-        list_events=hookimpl(lambda: [Event("temp1", kind="gauge", scale=0.001)]),
-        read=hookimpl(lambda: [millidegrees]),
-    )
+    chip = types.ModuleType("chip")
+    chip.discover = hookimpl(lambda: [Pmu("hwmon3")])
+    chip.list_events = hookimpl(lambda: [Event("temp1", kind="gauge", scale=0.001)])
+    chip.read = hookimpl(lambda: [millidegrees])
+    return chip
 
 
 @pytest.fixture
