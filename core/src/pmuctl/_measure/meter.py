@@ -125,10 +125,12 @@ class Meter:
 
         The last reads everything, whatever `every=` says, to complete the totals.
         """
-        due = Schedule(self.reader.everything.batches) if is_last else self._due(interval)
         if is_last:
+            due, wait = Schedule(self.reader.everything.batches), max(wait, _LAST_WAIT)
             due.wait_behind_recent(_LAST_WAIT)
-        now, _, late = self._read(due, max(wait, _LAST_WAIT) if is_last else wait, cancelled)
+        else:
+            due = self._due(interval)
+        now, _, late = self._read(due, wait, cancelled)
         return None if late and cancelled() else self._end_interval(now, is_last)
 
     def _due(self, interval: float) -> Schedule:

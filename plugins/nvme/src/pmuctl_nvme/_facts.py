@@ -12,7 +12,7 @@ import attrs
 from pmuctl import Event, Missing, Reset
 from pmuctl_nvme import _resets
 from pmuctl_nvme._drive import Connection
-from pmuctl_nvme._forms import TOO_HOT
+from pmuctl_nvme._forms import KELVINS, TOO_HOT
 from pmuctl_nvme._pages import TNVMCAP
 from pmuctl_nvme._sysfs import Controller
 
@@ -72,7 +72,6 @@ def _capacity(controller: Controller, connect: Connect, _: object) -> Reader | M
 
 
 _SPEED: dict[str, Any] = {"unit": "GT/s", "scale": 0.1}
-_KELVIN: dict[str, Any] = {"unit": "'C", "offset": -273.15}
 _ROWS: list[tuple[str, Any, dict[str, Any], str]] = [
     (
         "resets",
@@ -99,13 +98,13 @@ _ROWS: list[tuple[str, Any, dict[str, Any], str]] = [
     (
         "warning_temperature",
         functools.partial(_threshold, _WCTEMP),
-        _KELVIN,
+        KELVINS,
         "The composite temperature from which the drive is overheating",
     ),
     (
         "critical_temperature",
         functools.partial(_threshold, _CCTEMP),
-        _KELVIN,
+        KELVINS,
         "The composite temperature from which the drive may fail or lose data",
     ),
 ]

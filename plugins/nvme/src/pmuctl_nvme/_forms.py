@@ -130,11 +130,12 @@ HOURS: Form = {"unit": "hours", "bound": "clock"}
 HEADLINE: Form = {"headline": True}
 HARM: Form = {"warn_above": 0}
 
-_KELVIN = LEVEL | {"unit": "'C", "offset": -273.15, "is_live": True}
+KELVINS: Form = {"unit": "'C", "offset": -273.15}
+_MEASURED = LEVEL | KELVINS | {"is_live": True}
 #: A temperature of so many kelvins or more is no measurement.
 TOO_HOT = 2273
-TEMPERATURE = _KELVIN | unreported(0, "temperature") | {"highest": TOO_HOT - 1}
-SENSOR = _KELVIN | unreported(0, "such sensor") | {"highest": TOO_HOT - 1}
+TEMPERATURE = _MEASURED | unreported(0, "temperature") | {"highest": TOO_HOT - 1}
+SENSOR = _MEASURED | unreported(0, "such sensor") | {"highest": TOO_HOT - 1}
 SPARE = PERCENT | {"highest": 100}
 THROTTLE_COUNT = stops_at(0xFFFFFFFF)
 THROTTLE_TIME = THROTTLE_COUNT | {"unit": "s", "bound": "clock"}

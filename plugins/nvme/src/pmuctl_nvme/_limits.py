@@ -30,10 +30,11 @@ def limit_of(event: Event, controller: Controller) -> Limit | None:
         return None
     if bound == "commands":
         return Limit(1e9, False, Missing("it rose by more than the 1e9 a second that is possible"))
-    speed, width = controller.link("max_link_speed"), controller.link("max_link_width")
     most, what = _MOST_BYTES, "is possible"
-    # Emulated drives state a first-generation link, and are faster than that.
-    if bound == "link" and speed >= 8 and width:
-        most, what = _PORTS * speed * 1e9 / 8 * width, "two such PCIe links can carry"
+    if bound == "link":
+        speed, width = controller.link("max_link_speed"), controller.link("max_link_width")
+        # Emulated drives state a first-generation link, and are faster than that.
+        if speed >= 8 and width:
+            most, what = _PORTS * speed * 1e9 / 8 * width, "two such PCIe links can carry"
     why = Missing(f"it rose by more than the {most / 1e9:g} GB a second that {what}")
     return Limit(most / event.scale, False, why)

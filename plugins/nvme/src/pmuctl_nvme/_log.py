@@ -84,12 +84,13 @@ class Log:
             if isinstance(data, Missing) and data.unsupported:
                 connection.drive.rejected[self.command] = data
         self._read_at, self._age = self._clock() / 1e9, None
-        if freshness and kernel and not isinstance(data, Missing):
+        if isinstance(data, Missing):
+            return data
+        self._data = data
+        if freshness and kernel:
             after = before and kernel.now()
             seen = Sighting(began, self._read_at, data, before or witness, after or witness)
             self._age = freshness.age(seen, is_reading=is_reading)
-        if not isinstance(data, Missing):
-            self._data = data
         return data
 
     def host_traffic(self) -> Traffic | None:

@@ -59,11 +59,13 @@ def open_resets(
 
     def ours() -> int | Missing | Reset:
         nonlocal watcher  # made at the first reading, so that a listing costs no socket
-        try:
-            kind = _Listener if not watcher and hears_uevents(controller.host) else _Poller
-            watcher = watcher or kind(controller, cleanup)
-        except (OSError, RuntimeError) as error:
-            return Missing(f"resets cannot be watched for ({error})", "allow netlink and threads")
+        if watcher is None:
+            kind = _Listener if hears_uevents(controller.host) else _Poller
+            try:
+                watcher = kind(controller, cleanup)
+            except (OSError, RuntimeError) as error:
+                reason = f"resets cannot be watched for ({error})"
+                return Missing(reason, "allow netlink and threads")
         return watcher.count()
 
     return ours
