@@ -1,8 +1,10 @@
 """Record a whole group of events at each overflow of its leader.
 
   pmuctl sample -e '{cpu-clock,page-faults}:S' -F 1000 -- make
+  pmuctl sample -e '{cpu-clock,page-faults}:S' -g --perf-data perf.data -- make
 
 Each sample shows every member's change since the last one; a summary by thread follows.
+With --perf-data the samples go to a file, in which `perf report --group` names the functions.
 """
 
 from __future__ import annotations
@@ -46,6 +48,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = what.add_mutually_exclusive_group().add_argument
     add("-c", "--count", type=_number, metavar="PERIOD", help="at every PERIOD of the leader")
     add("-F", "--freq", type=_number, metavar="HZ", help="so many times a second (1000)")
+    what.add_argument(
+        "-g", dest="call_chains", action="store_true", help="with call chains, by frame pointers"
+    )
 
     add_target_arguments(parser)
 
@@ -53,12 +58,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-j", "--json-output", "--json", action="store_true", help="one JSON object per line")
     add("-s", "--summary-only", action="store_true", help="only the summary by thread")
     add("-o", "--output", metavar="FILE", help="write here, not to standard output")
+    add("--perf-data", metavar="FILE", help="write the samples here for perf; print the summary")
     add(
         "-m",
         "--mmap-pages",
         type=_size,
         metavar="SIZE",
-        help="each CPU's buffer, in pages or as in 4M (512K)",
+        help="each CPU's buffer, in pages or as in 4M (512K; up to 4M with -g or --perf-data)",
     )
 
 

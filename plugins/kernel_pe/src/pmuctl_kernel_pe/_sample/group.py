@@ -11,12 +11,12 @@ from pmuctl_kernel_pe import _attr
 from pmuctl_kernel_pe._attr import Attr, attr_of
 from pmuctl_kernel_pe._groups import DOES_NOT_FIT, open_member
 from pmuctl_kernel_pe._reasons import Reasons
-from pmuctl_kernel_pe._sample.parse import READ_FORMAT, SAMPLE_TYPE
+from pmuctl_kernel_pe._sample.parse import CALLCHAIN, READ_FORMAT, SAMPLE_TYPE
 from pmuctl_kernel_pe._sample.request import Request, cannot_lead
 from pmuctl_kernel_pe._sample.ring import for_ring
 from pmuctl_kernel_pe._syscalls import FORBIDDEN, Location
 
-_FREQ = 1 << 10
+_FREQ, _EXCLUDE_CALLCHAIN_KERNEL = 1 << 10, 1 << 21
 _EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 _GROUP_TOO_BIG = Missing(
@@ -37,6 +37,12 @@ ANY_THREAD = -1
 def reasons_at(request: Request, thread: int, cpu: int) -> Reasons:
     target = Target(cpu=cpu) if thread == ANY_THREAD else Target(thread=thread)
     return Reasons(request.machine, Location(target, ExitStack()))
+
+
+def _with_own_frames(attr: Attr) -> Attr:
+    """Newer kernels ask for privilege for their frames, even of an event that excludes them."""
+    is_user_chain = attr.sample_type & CALLCHAIN and attr.flags & _attr.EXCLUDE_KERNEL
+    return attr.having(_EXCLUDE_CALLCHAIN_KERNEL) if is_user_chain else attr
 
 
 class Group:
@@ -87,8 +93,9 @@ class Group:
             # x86 refuses precision in an event that does not sample.
             return attr.having(self._flags & _attr.INHERIT, _attr.LEADER_ONLY | _attr.PRECISE)
         period, frequency = self._request.period, self._request.frequency
+        fields = SAMPLE_TYPE | CALLCHAIN * self._request.call_chains
         attr = attr._replace(
-            sample_period=period or frequency, sample_type=SAMPLE_TYPE, read_format=READ_FORMAT
+            sample_period=period or frequency, sample_type=fields, read_format=READ_FORMAT
         )
         return attr.having(self._flags | _attr.DISABLED | (_FREQ if frequency else 0))
 
@@ -102,7 +109,7 @@ class Group:
         leader = self._trial_descriptors[0] if self._trial_descriptors else -1
         member = open_member(
             self._kernel,
-            lambda attr: self._kernel.open(attr, thread, cpu, leader),
+            lambda attr: self._kernel.open(_with_own_frames(attr), thread, cpu, leader),
             event,
             attr,
             on_task=thread != ANY_THREAD,
@@ -114,7 +121,7 @@ class Group:
         if member.filter_error:
             return self._reasons.bad_filter(event, member.filter_error)
         self._trial_descriptors.append(member.descriptor)
-        self.members.append((event, member.attr))
+        self.members.append((event, _with_own_frames(member.attr)))
         return self._reasons.narrowed(member.added) if member.added else None
 
     def _explain(self, event: ResolvedEvent, attr: Attr, code: int, narrowed: bool) -> Missing:

@@ -11,12 +11,12 @@ import mmap
 import select
 import struct
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from pmuctl import Missing, Narrowed, NotCountedError, Target, TargetError, threads_of
 from pmuctl_kernel_pe import _attr
-from pmuctl_kernel_pe._attr import DUMMY
+from pmuctl_kernel_pe._attr import DUMMY, Attr
 from pmuctl_kernel_pe._generic import BREAKPOINT, SOFTWARE, TRACEPOINT
 from pmuctl_kernel_pe._handle import read_retrying
 from pmuctl_kernel_pe._sample.group import ANY_THREAD, Group, reasons_at
@@ -24,9 +24,14 @@ from pmuctl_kernel_pe._sample.parse import READ_FORMAT, SAMPLE_TYPE
 from pmuctl_kernel_pe._sample.request import Request, cannot_lead
 from pmuctl_kernel_pe._sample.ring import Ring, for_ring
 
-_COMM, _TASK = 1 << 9, 1 << 13
+_MMAP, _COMM, _TASK, _MMAP2, _COMM_EXEC = 1 << 8, 1 << 9, 1 << 13, 1 << 23, 1 << 24
+_BUILD_ID = 1 << 34
+#: The flags that ask for all that perf.data needs to know of tasks.
+SIDE_BAND = _MMAP | _MMAP2 | _COMM | _COMM_EXEC | _TASK
 _TRACKER = for_ring(DUMMY)._replace(read_format=READ_FORMAT).having(_attr.DISABLED | _COMM | _TASK)
 _TRACKER_RING = max(64 << 10, mmap.PAGESIZE)
+#: The sizes to try for a request that wants room, and the most that all such rings may take.
+_ROOMY_RINGS, _MOST_ROOM = (4 << 20, 2 << 20, 1 << 20), 128 << 20
 _ATTEMPTS = 4
 _RUNNING = struct.Struct("=8xQ")
 _LARGEST_READ = 16 << 10
@@ -40,6 +45,8 @@ class _Site(NamedTuple):
 
 
 class Opening:
+    """Nothing is sampled until `start`."""
+
     def __init__(self, request: Request, target: Target, cleanup: ExitStack) -> None:
         self._request = request
         self._target = target
@@ -61,6 +68,13 @@ class Opening:
         self._followed: dict[int, ExitStack] = {}
         self._hangups = select.poll()
         self._cleanup = cleanup
+        self._tracker = self._tracker_attr()
+        self._listed: set[int] = set()
+        self._tracks_early = False
+        #: For how long the trackers ran before the groups did.
+        self._head_start = 0
+        if request.wants_room:
+            self._map_roomy_rings()
         self._events = ExitStack()
         cleanup.callback(self._close_events)
         self._open()
@@ -69,6 +83,23 @@ class Opening:
         """Before 6.12, Linux refuses `inherit` together with PERF_SAMPLE_READ."""
         trial = DUMMY._replace(sample_period=1, sample_type=SAMPLE_TYPE, read_format=READ_FORMAT)
         return self._kernel.refusal(trial.having(_attr.DISABLED | _attr.INHERIT)) != errno.EINVAL
+
+    def _tracker_attr(self) -> Attr:
+        attr = _TRACKER.having(self._inherit | self._on_exec)
+        if not self._request.side_band:
+            return attr
+        # Since 5.12. With a build ID, perf takes no names from a file that was rebuilt since.
+        lacks_ids = self._kernel.refusal(_TRACKER.having(SIDE_BAND | _BUILD_ID))
+        return attr.having(SIDE_BAND | (0 if lacks_ids else _BUILD_ID))
+
+    def _map_roomy_rings(self) -> None:
+        """All or none, as the first few could take all the memory that may be locked."""
+        for size in _ROOMY_RINGS:
+            if size * len(self._online) <= _MOST_ROOM:
+                with suppress(OSError, NotCountedError), ExitStack() as trial:
+                    self.rings = {cpu: Ring(self._kernel, cpu, size, trial) for cpu in self._online}
+                    self._cleanup.enter_context(trial.pop_all())
+                    return
 
     def _open(self) -> None:
         # A thread that starts meanwhile inherits none, some or all of the events. Opening them on
@@ -84,12 +115,30 @@ class Opening:
                 break
         if not opened:
             raise TargetError("the target ended before sampling began")
+        self._listed = set(listed)
+
+    def track(self) -> None:
+        """Starts the trackers ahead of the groups, so that procfs can be read without a gap."""
+        if not self._on_exec:
+            self._tracks_early = True
+            for site in self._sites:
+                self._kernel.enable(site.tracker)
+            self._look_for_untracked()
+
+    def start(self) -> None:
+        if self._tracks_early:
+            trackers = (site.tracker for site in self._sites if site.leader is not None)
+            self._head_start = self._running(trackers) or 0
         for site in self._sites:
             for descriptor in () if self._on_exec else site:
                 if descriptor is not None:
                     self._kernel.enable(descriptor)
+        if not self._tracks_early:
+            self._look_for_untracked()
+
+    def _look_for_untracked(self) -> None:
         if self.follows:  # a tracker reports no thread that began before it was enabled
-            self.restless |= not set(self._list_threads()) <= set(listed)
+            self.restless |= not set(self._list_threads()) <= self._listed
 
     def _list_threads(self) -> list[int]:
         return [ANY_THREAD] if self._target.cpus else threads_of(self._host, self._target)
@@ -104,11 +153,10 @@ class Opening:
 
     def _open_thread(self, thread: int) -> bool:
         """Says whether the thread was still there."""
-        tracker_attr = _TRACKER.having(self._inherit | self._on_exec)
         for cpu in self._online:
             try:
                 leader = self._open_group(thread, cpu, self._events)
-                tracker = self._kernel.open(tracker_attr, thread, cpu)
+                tracker = self._kernel.open(self._tracker, thread, cpu)
                 self._events.callback(self._kernel.close, tracker)
                 self._ring(cpu).attach(tracker)
             except ProcessLookupError:
@@ -146,16 +194,24 @@ class Opening:
     def _ring(self, cpu: int) -> Ring:
         if cpu not in self.rings:
             size = self._request.buffer_size
-            size = size if self._kind(cpu) else min(size, _TRACKER_RING)
+            if not (self._kind(cpu) or self._request.side_band):
+                size = min(size, _TRACKER_RING)
             self.rings[cpu] = Ring(self._kernel, cpu, size, self._cleanup)
         return self.rings[cpu]
+
+    def groups(self) -> list[tuple[Group, list[int]]]:
+        """Each kind of CPU's group, with those CPUs."""
+        return [
+            (group, [cpu for cpu in self._wanted if self._kind(cpu) == kind])
+            for kind, group in self._groups.items()
+        ]
 
     def names_by_cpu(self) -> dict[int, list[str]]:
         """The row name of each value in a CPU's samples."""
         return {
-            cpu: [event.label for event, _ in self._groups[kind].members]
-            for cpu in self._wanted
-            if (kind := self._kind(cpu)) in self._groups
+            cpu: [event.label for event, _ in group.members]
+            for group, cpus in self.groups()
+            for cpu in cpus
         }
 
     def outcomes(self) -> dict[str, Missing | Narrowed]:
@@ -210,9 +266,9 @@ class Opening:
         # A thread's enabled time includes its time on other CPUs. The tracker's running time does
         # not, and a tracker never waits for a counter.
         sites = [(site.tracker, site.leader) for site in self._sites if site.leader is not None]
-        possible = self._running(tracker for tracker, _ in sites)
+        possible = (self._running(tracker for tracker, _ in sites) or 0) - self._head_start
         running = self._running(leader for _, leader in sites)
-        return running / possible if possible and running is not None else 1
+        return running / possible if possible > 0 and running is not None else 1
 
     def _running(self, descriptors: Iterable[int]) -> int | None:
         total = 0

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from pmuctl import Count, Missing, Narrowed, ResolvedEvent, printable
 from pmuctl_kernel_pe._sample.records import (
+    ChainedSample,
     DeviceReading,
     Lost,
     Record,
@@ -50,14 +51,15 @@ class Json:
         self._sample = (
             '{"time_ns": %d, "pid": %d, "tid": %d, "cpu": %d, "ip": %d, "values": {'
             + values
-            + "}}\n"
+            + "}%s}\n"
         )
 
     def format(self, record: Record) -> str:
-        if type(record) is Sample:
+        if isinstance(record, Sample):
             values = ["null" if value is None else value for value in record.values.values()]
             where = (record.time_ns, record.pid, record.tid, record.cpu, record.ip)
-            return self._sample % (*where, *values)
+            more = f', "callchain": {record.addresses()}' if type(record) is ChainedSample else ""
+            return self._sample % (*where, *values, more)
         return _dump(self._fields(record)) + "\n"
 
     def _fields(self, record: Record) -> dict[str, object]:
@@ -104,11 +106,12 @@ def _dump(value: object) -> str:
 class Columns:
     """Samples as they come, each other record as a comment among them, and then the summary."""
 
-    def __init__(self, names: Iterable[str]) -> None:
+    def __init__(self, names: Iterable[str], call_chains: bool = False) -> None:
         self._names = [printable(name) for name in names]
         values = "".join(f" %{max(len(name), _VALUE_WIDTH)}s" for name in self._names)
-        self._line = "%16s %7s %7s %4s %16s" + values + "\n"
-        self._heading = "#" + (self._line % ("time", "pid", "tid", "cpu", "ip", *self._names))[1:]
+        self._line = "%16s %7s %7s %4s %16s" + values + "%s\n"
+        titles = ("time", "pid", "tid", "cpu", "ip", *self._names, " callchain" * call_chains)
+        self._heading = "#" + (self._line % titles)[1:]
         self._busiest: list[tuple[int, int, ThreadSummary]] = []
         self._threads = self._other_samples = 0
         self._others: dict[str, int | None] = {}
@@ -124,7 +127,8 @@ class Columns:
         if isinstance(record, Sample):
             values = ["-" if value is None else value for value in record.values.values()]
             where = (time, record.pid, record.tid, record.cpu, f"{record.ip:x}")
-            return heading + self._line % (*where, *values)
+            more = _chain(record) if type(record) is ChainedSample else ""
+            return heading + self._line % (*where, *values, more)
         if isinstance(record, DeviceReading):
             text = _reading(record.count)
         elif isinstance(record, Lost):
@@ -154,6 +158,10 @@ class Columns:
         lines += [f" {_reading(count)}" for count in summary.devices]
         lines.append(f" {summary.lost:,} records lost, throttled {summary.throttled:,} times")
         return "\n".join(lines) + "\n"
+
+
+def _chain(sample: ChainedSample) -> str:
+    return " " + (",".join([f"{address:x}" for address in sample.addresses()]) or "-")
 
 
 def _sums(samples: int, totals: Values) -> list[str]:

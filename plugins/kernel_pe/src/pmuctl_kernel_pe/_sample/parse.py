@@ -14,14 +14,19 @@ TRAILER_TYPE = _TID | _TIME | _STREAM_ID
 #: The leader's `sample_type`, and its `read_format`: the group, with its time on the PMU.
 SAMPLE_TYPE = TRAILER_TYPE | _IP | _READ
 READ_FORMAT = 2 | 8
+#: What `-g` adds to the leader's `sample_type`.
+CALLCHAIN = 1 << 5
 
 _LOST, _COMM, _EXIT, _THROTTLE, _UNTHROTTLE, _FORK = 2, 3, 4, 5, 6, 7
-_SAMPLE, _LOST_SAMPLES = 9, 13
+_SAMPLE, _MMAP2, _LOST_SAMPLES = 9, 10, 13
+_SIDE_BAND = (_MMAP2, _COMM, _FORK, _EXIT, _THROTTLE, _UNTHROTTLE)
 
-_HEADER = struct.Struct("=IxxH")  # type, size
+_HEADER = struct.Struct("=IHH")  # type, misc, size
 _TRAILER = struct.Struct("=8xQQ")  # time, stream
 _SAMPLE_START = "=8xQiiQQQ8x"  # ip, pid, tid, time, stream, number of values
 _BEFORE_VALUES = struct.calcsize(_SAMPLE_START)
+_WHO_AND_WHEN = struct.Struct("=iiQ8x")  # of the trailer
+_WORD = struct.Struct("=Q")
 _TASK = struct.Struct("=i4xii")  # pid, tid, the parent's tid
 _IDS = struct.Struct("=ii")
 _LOST_COUNT = {_LOST: struct.Struct("=8xQ"), _LOST_SAMPLES: struct.Struct("=Q")}
@@ -38,6 +43,10 @@ class Snapshot(NamedTuple):
     #: The kernel's number for this copy of the leader. Unlike a thread id, it is never reused.
     stream: int
     counts: tuple[int, ...]
+    #: The header's flags, which say whether `ip` is the kernel's.
+    misc: int = 0
+    #: The call chain as the kernel wrote it, with its length first. Empty if none was asked for.
+    chain: bytes = b""
 
 
 class Dropped(NamedTuple):
@@ -76,7 +85,19 @@ class Exited(NamedTuple):
     tid: int
 
 
-Parsed: TypeAlias = Snapshot | Dropped | Paused | Resumed | Forked | Named | Exited
+class SideBand(NamedTuple):
+    """A record that only perf.data needs, between its header and its trailer."""
+
+    time_ns: int
+    cpu: int
+    pid: int
+    tid: int
+    kind: int
+    misc: int
+    body: bytes
+
+
+Parsed: TypeAlias = Snapshot | Dropped | Paused | Resumed | Forked | Named | Exited | SideBand
 
 
 class MalformedRecord(NotCountedError):
@@ -85,31 +106,50 @@ class MalformedRecord(NotCountedError):
         super().__init__(f"the kernel's buffer holds a malformed record {which}of {size} bytes")
 
 
-def parse(data: bytes, cpu: int) -> list[Parsed]:
-    """The whole records in `data`, less those of no use. Raises only `MalformedRecord`."""
+def parse(data: bytes, cpu: int, *, chains: bool = False, side_band: bool = False) -> list[Parsed]:
+    """The whole records in `data`, less those of no use. Raises only `MalformedRecord`.
+
+    `chains` says that each sample ends in a call chain.
+    """
     records: list[Parsed] = []
     at, end = 0, len(data)
     while at < end:
         if end - at < _HEADER.size:
             raise MalformedRecord(None, end - at)
-        kind, size = _HEADER.unpack_from(data, at)
+        kind, misc, size = _HEADER.unpack_from(data, at)
         if not _HEADER.size <= size <= end - at or size % 8:
             raise MalformedRecord(kind, size)
         if kind == _SAMPLE:
-            fields = _sample_layout(size).unpack_from(data, at)
+            chain = _chain(data, at, size) if chains else b""
+            fields = _sample_layout(size - len(chain)).unpack_from(data, at)
             ip, pid, tid, time_ns, stream, members = fields[:6]
             if members != len(fields) - 6:
                 raise MalformedRecord(kind, size)
-            records.append(Snapshot(time_ns, cpu, pid, tid, ip, stream, fields[6:]))
+            records.append(Snapshot(time_ns, cpu, pid, tid, ip, stream, fields[6:], misc, chain))
         else:
+            rest = data[at + _HEADER.size : at + size]
             try:
-                other = _parse_other(kind, data[at + _HEADER.size : at + size], cpu)
+                other = _parse_other(kind, rest, cpu)
+                if side_band and kind in _SIDE_BAND:
+                    pid, tid, time_ns = _WHO_AND_WHEN.unpack(rest[-_TRAILER.size :])
+                    body = rest[: -_TRAILER.size]
+                    records.append(SideBand(time_ns, cpu, pid, tid, kind, misc, body))
             except struct.error:
                 raise MalformedRecord(kind, size) from None
             if other is not None:
                 records.append(other)
         at += size
     return records
+
+
+def _chain(data: bytes, at: int, size: int) -> bytes:
+    """What follows the values of the sample at `at`."""
+    if size > _BEFORE_VALUES:
+        (members,) = _WORD.unpack_from(data, at + _BEFORE_VALUES - 16)
+        chain = data[at + _BEFORE_VALUES + 8 * members : at + size]
+        if chain and len(chain) == 8 + 8 * _WORD.unpack_from(chain)[0]:
+            return chain
+    raise MalformedRecord(_SAMPLE, size)
 
 
 @lru_cache(maxsize=64)

@@ -11,6 +11,8 @@ from pmuctl import Count
 
 #: The kernel's integers by row name, unscaled: clocks are in nanoseconds. None was not counted.
 Values: TypeAlias = Mapping[str, int | None]
+#: PERF_CONTEXT_MAX. From here up, a chain's entry says whose addresses follow: the kernel's, say.
+_FIRST_MARKER = (1 << 64) - 4095
 
 
 @attrs.frozen
@@ -26,6 +28,18 @@ class Sample:
     #: Each member's change since this thread's last sample on this CPU or, when whole CPUs are
     #: sampled, since this CPU's last sample.
     values: Values
+
+
+@attrs.frozen
+class ChainedSample(Sample):
+    """A sample of `-g`. The library gives none."""
+
+    #: As in `Snapshot`.
+    chain: bytes
+
+    def addresses(self) -> list[int]:
+        """The running instruction's, and then each return address from the innermost outwards."""
+        return [word for word in memoryview(self.chain).cast("Q")[1:] if word < _FIRST_MARKER]
 
 
 @attrs.frozen

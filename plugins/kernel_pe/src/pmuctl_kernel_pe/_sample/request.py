@@ -40,7 +40,13 @@ class Request:
         period: int | None,
         frequency: int | None,
         buffer_size: int | None,
+        *,
+        call_chains: bool = False,
+        side_band: bool = False,
     ) -> None:
+        self.call_chains = call_chains
+        #: Whether mappings are tracked, and tasks' records kept, for perf.data.
+        self.side_band = side_band
         events = _resolve(catalog, given)
         leader = events[0]
         _check_leader(leader)
@@ -51,6 +57,8 @@ class Request:
         _check_group(self.recorded)
         self.period, self.frequency = self._rate(leader, period, frequency)
         self.buffer_size = _buffer_size(buffer_size)
+        #: Whether to take larger buffers if they can be had: chains are long, and disks stall.
+        self.wants_room = buffer_size is None and (call_chains or side_band)
         if leader.missing:
             raise cannot_lead(leader, leader.missing)
 

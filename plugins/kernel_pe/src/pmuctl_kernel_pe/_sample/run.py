@@ -6,11 +6,16 @@ import argparse
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 from pmuctl import Catalog, Interrupts, Launcher, Missing, Output, PmuctlError, chosen_target, say
 from pmuctl_kernel_pe._sample.output import Columns, Json, row_names
 from pmuctl_kernel_pe._sample.records import Record, Summary, ThreadSummary
-from pmuctl_kernel_pe._sample.sampler import Sampler, sample
+from pmuctl_kernel_pe._sample.request import Request
+from pmuctl_kernel_pe._sample.sampler import Sampler, sample_for_command_line
+
+if TYPE_CHECKING:
+    from pmuctl_kernel_pe._sample.perf_data.recorder import Recorder
 
 #: After a signal: the seconds until it is passed on to the command, and until sampling stops.
 _PASS_ON, _GRACE = 0.1, 1.0
@@ -28,41 +33,62 @@ def run(options: argparse.Namespace, catalog: Catalog) -> int:
         command = launcher.hold(argv) if argv else None
         if command is not None:
             cleanup.callback(interrupts.dismiss, command)
-        with sample(
-            *events,
-            period=options.count,
-            frequency=options.freq,
-            command=command,
-            target=target,
-            buffer_size=options.mmap_pages,
-            catalog=catalog,
-        ) as sampler:
+        recorder = _open_recorder(options, cleanup)
+        request = Request(
+            catalog,
+            events,
+            options.count,
+            options.freq,
+            options.mmap_pages,
+            call_chains=options.call_chains,
+            side_band=recorder is not None,
+        )
+        with sample_for_command_line(catalog, request, target, command, recorder) as sampler:
             cleanup.enter_context(output)
             if interrupts.received:
                 return 128 + interrupts.received
             try:
-                _print_all(options, sampler, interrupts, output)
+                _print_all(options, sampler, recorder, interrupts, output)
             except BrokenPipeError:
                 if command is not None:
                     command.detach()
                 raise
+        failed = int(recorder is not None and recorder.failure is not None)
         if command is None:
-            return 128 + interrupts.received if interrupts.received else 0
+            return failed or (128 + interrupts.received if interrupts.received else 0)
         interrupts.let_end(command)
-        return command.wait()
+        return command.wait() or failed
+
+
+def _open_recorder(options: argparse.Namespace, cleanup: ExitStack) -> Recorder | None:
+    if options.perf_data is None:
+        return None
+    from pmuctl_kernel_pe._sample.perf_data.file import File
+    from pmuctl_kernel_pe._sample.perf_data.recorder import Recorder
+
+    return Recorder(File(options.perf_data, options.output, cleanup))
 
 
 def _print_all(
-    options: argparse.Namespace, sampler: Sampler, interrupts: Interrupts, output: Output
+    options: argparse.Namespace,
+    sampler: Sampler,
+    recorder: Recorder | None,
+    interrupts: Interrupts,
+    output: Output,
 ) -> None:
     names = row_names(sampler.events, sampler.outcomes)
     _explain_members(sampler, names)
-    form = (Json if options.json_output else Columns)(names.values())
+    columns = names.values()
+    form = Json(columns) if options.json_output else Columns(columns, options.call_chains)
     if sampler.command is not None:
         sampler.command.start()
+    if recorder:
+        sampler.notes += recorder.file.publish()
     notes_said = 0
     for records in _until_interrupted(sampler, interrupts):
-        if options.summary_only:
+        if recorder and recorder.failure:
+            sampler.stop()  # the command goes on
+        if options.summary_only or recorder:
             records = [each for each in records if isinstance(each, (ThreadSummary, Summary))]
         output.write("".join(map(form.format, records)))
         for note in sampler.notes[notes_said:]:
@@ -70,6 +96,8 @@ def _print_all(
         notes_said = len(sampler.notes)
         if records and isinstance(records[-1], Summary):
             _explain_gaps(records[-1])
+    for note in recorder.finish() if recorder else ():
+        say(note)
 
 
 def _until_interrupted(sampler: Sampler, interrupts: Interrupts) -> Iterator[list[Record]]:

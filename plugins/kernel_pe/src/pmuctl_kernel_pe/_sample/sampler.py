@@ -5,8 +5,9 @@ from __future__ import annotations
 import select
 import time
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from itertools import chain
 from operator import attrgetter
 from typing import TYPE_CHECKING
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
     from pmuctl_kernel_pe._sample.devices import Devices
+    from pmuctl_kernel_pe._sample.perf_data.recorder import Recorder
 
 _MS = 1_000_000
 #: The longest time between drains, and how long a record is held for earlier ones of other CPUs.
@@ -87,6 +89,20 @@ def sample(
     return sampler
 
 
+def sample_for_command_line(
+    catalog: Catalog,
+    request: Request,
+    target: Target,
+    command: Command | None,
+    recorder: Recorder | None,
+) -> Sampler:
+    """As `sample`, with what the library does not offer: call chains and perf.data."""
+    with ExitStack() as cleanup:
+        sampler = Sampler(catalog, request, target, command, cleanup, recorder)
+        sampler._cleanup = cleanup.pop_all()
+    return sampler
+
+
 class Sampler:
     """An iterator of records, as `sample` returns it. It is for one thread at a time.
 
@@ -101,6 +117,7 @@ class Sampler:
         target: Target,
         command: Command | None,
         cleanup: ExitStack,
+        _recorder: Recorder | None = None,
     ) -> None:
         self._host = catalog.host
         self._cleanup: ExitStack | None = None
@@ -109,11 +126,18 @@ class Sampler:
         #: What to know about the numbers, a line each. It can grow until the last record.
         self.notes: list[str] = []
         target = complete_target(self._host, target, command)
-        self._devices = _open_devices(catalog, request, target, cleanup)
+        self._recorder = _recorder
+        open_devices = partial(_open_devices, catalog, request, target, cleanup)
+        self._devices = None if _recorder else open_devices()
         self._ending = cleanup.enter_context(closing(Ending(target, command)))
         self._clock_offset = _clock_offset(self._host)
         name_of = threads.thread_namer(self._host, target)
         self._opening = opening = Opening(request, target, cleanup)
+        if _recorder:
+            opening.track()
+            self.notes += _recorder.prepare(request, target, opening)
+            self._devices = open_devices()  # only now, or they would count while procfs is read
+        opening.start()
         #: By row name, the kernel's members that are not counted, or not all that was asked.
         self.outcomes: Mapping[str, Missing | Narrowed] = opening.outcomes()
         #: The members that are in each sample, leader first.
@@ -127,6 +151,9 @@ class Sampler:
             name_of=name_of,
             task_clocks=[e.label for e in request.recorded if (e.type, e.config) == _TASK_CLOCK],
         )
+        self._parse: Callable[[bytes, int], list[Parsed]] = parse
+        if request.call_chains or request.side_band:
+            self._parse = partial(parse, chains=request.call_chains, side_band=request.side_band)
         self._pending: list[Parsed | DeviceReading] = []
         self._stopped = False
         self._batches = self._run()
@@ -204,7 +231,7 @@ class Sampler:
 
     def _collect(self) -> None:
         taken = [(ring.pages.take(), cpu) for cpu, ring in self._opening.rings.items()]
-        records = [record for data, cpu in taken for record in parse(data, cpu)]
+        records = [record for data, cpu in taken for record in self._parse(data, cpu)]
         if offset := self._clock_offset:
             records = [record._replace(time_ns=record.time_ns + offset) for record in records]
         self._pending += records
@@ -224,7 +251,13 @@ class Sampler:
         pending.sort(key=_TIME)
         due = bisect_right(pending, until_ns, key=_TIME)
         self._pending = pending[due:]
-        return self._summariser.digest(pending[:due], until_ns)
+        return self._summarise(pending[:due], until_ns)
+
+    def _summarise(self, due: list[Parsed | DeviceReading], until_ns: int) -> list[Record]:
+        records = self._summariser.digest(due, until_ns)
+        if self._recorder:
+            self._recorder.write(due, records)
+        return records
 
     def _finish(self) -> list[Record]:
         self.stop()
@@ -241,7 +274,7 @@ class Sampler:
             )
         if changed := set(self._opening.rings) ^ set(self._host.online_cpus()):
             self._note(f"CPU {min(changed)} came online or went offline, and was not fully sampled")
-        records = self._summariser.digest(sorted(self._pending, key=_TIME), 0)
+        records = self._summarise(sorted(self._pending, key=_TIME), 0)
         self._pending = []
         return records + self._summariser.finish(self._devices.totals() if self._devices else ())
 

@@ -20,6 +20,7 @@ from pmuctl_kernel_pe._sample.parse import (
     Snapshot,
 )
 from pmuctl_kernel_pe._sample.records import (
+    ChainedSample,
     DeviceReading,
     Lost,
     Record,
@@ -89,13 +90,15 @@ class Summariser:
         return out
 
     def _sample(self, snapshot: Snapshot) -> Sample:
-        time_ns, cpu, pid, tid, ip, stream, _ = snapshot
+        time_ns, cpu, pid, tid, ip, stream, _, _, chain = snapshot
         values = self._streams.changes(snapshot)
         thread = self._thread(pid, tid)
         thread.samples += 1
         add_values(thread.totals, values)
         if not self._whole_cpus:
             thread.streams.add(stream)
+        if chain:
+            return ChainedSample(time_ns, pid, tid, cpu, ip, values, chain)
         return Sample(time_ns, pid, tid, cpu, ip, values)
 
     def _note(self, record: Parsed | DeviceReading) -> None:
