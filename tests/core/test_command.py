@@ -105,7 +105,7 @@ def test_a_closed_pipe_ends_quietly_and_leaves_the_command_running(boxes):
         assert process.wait() == 141
         assert Path(f"/proc/{child}/stat").read_text().split()[2] == "S"
         os.kill(child, signal.SIGKILL)
-        assert process.stderr.read() == ""
+        assert process.stderr.read() == "Events disabled\n"
 
 
 @pytest.mark.parametrize("duty", ["--post", "--record"])

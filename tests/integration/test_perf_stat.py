@@ -14,7 +14,8 @@ import subprocess
 import pytest
 
 from pmuctl._cli.main import main
-from support.cli import PMUCTL
+from support.cli import PMUCTL, pmuctl
+from support.data import write_tree
 
 WRITES = "syscalls:sys_enter_write"
 # Nothing else makes writes of this size, so they can be counted on whole CPUs too.
@@ -38,6 +39,7 @@ EVERY_FORMAT = [
     "-a --per-die $OURS -e cs $PINNED",
     "-a --per-socket $OURS -e 99:1 $PINNED",
     "-a --per-node $OURS -e cs $PINNED",
+    "-a --per-cache=L1 $OURS -e cs $PINNED",
     "-C 0 $OURS $PINNED",
     "-p $IDLE -e cs,task-clock --timeout 20",
     "-t $IDLE -e cs --timeout 20",
@@ -62,6 +64,9 @@ ONE_FORMAT = [
     "-x, --no-scale -e $W $DD",
     "-x, -a --no-merge $OURS $PINNED",
     "-x, -C 0 -e 99:1,cs -G /, $DD",
+    "-x, --hybrid-merge -r 2 --table -e $W $DD",
+    "-r 2 --table -e $W $DD",
+    "-a --per-cache -I 20 --interval-count 1 -e cs",
     "-x, $OURS --timeout 20",
     "-x, -e faults --timeout 200 sleep 20",
     "-x, -D 1 -e $W sh -c 'sleep 0.5; $DD'",
@@ -90,7 +95,7 @@ LINES = [f"{form}{line}" for line in EVERY_FORMAT for form in ("", "-x, ", "-j "
 
 # What either says beside its counts.
 NOTE = re.compile(
-    r"(# )?pmuctl: |Warning:|WARNING:|timeout < |workload '|Events (dis|en)abled"
+    r"(# )?pmuctl: |Warning:|WARNING:|timeout < |workload '|(# )?Events (dis|en)abled"
     r"|\w+: (Terminated|User defined)|Using CPUID|Control descriptor|\S+: \d+ \d+ \d+$"
 )
 SPREAD = re.compile(r"\( *\+- *[\d.]+% *\)")
@@ -142,6 +147,7 @@ def shape(line):
     if line.startswith("{"):
         row = json.loads(line)
         exact = ["event", "unit", "cpu", "core", "die", "socket", "node", "thread", "counters"]
+        exact += ["cache", "cluster", "cgroup"]
         exact += ["counter-value"] * (row["event"] == WRITES)
         return [
             (key, value if key in exact else blur(value) if type(value) is str else type(value))
@@ -149,6 +155,7 @@ def shape(line):
             if key not in ("pmu", "labels", "reason")
         ]
     counted = re.search(rf"(\d+)[ ,;\t]+{WRITES}\b", line)
+    line = re.sub(r"\([+-]([\d.]+)\) #+$", r"(\1) #", line)  # a run of --table
     # perf leaves out a spread of zero, and so do we.
     return re.sub(" +", " ", blur(SPREAD.sub("", line))).strip(), counted and counted[1]
 
@@ -209,6 +216,12 @@ def test_metric_only(perf, idle, tmp_path, form):
         ("-e cs -C 9999", "not online"),
         ("-e 99:1", "no PMU of type 99"),
         ("-M nosuch", "unknown metric"),
+        ("-e cs --table", "needs -r"),
+        ("-e cs -I 100 --interval-clear", "needs a terminal"),
+        ("-e cs -a --per-cache=L5", "takes L1"),
+        ("-e cs -a -G / --for-each-cgroup /", "conflict"),
+        ("-e cs -a --for-each-cgroup ^nosuch$", "no cgroup"),
+        ("--cputype nosuch -e cs", "--cputype"),
     ],
 )
 def test_both_refuse_before_the_command_runs(perf, idle, tmp_path, line, words):
@@ -230,8 +243,55 @@ def test_each_of_perfs_flags_is_known_or_refused_by_name(perf, capfd):
     for flag in flags - offered - {"", "--scale"}:
         assert main(["stat", flag]) == 2
         assert f"perf's option {flag} is not supported" in capfd.readouterr().err
-    assert main(["stat", "record", "true"]) == 2
-    assert "perf's 'stat record' is not supported" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("flag", ["--per-cluster", "--per-cache", "--per-cache=L2"])
+def test_made_up_places_have_perfs_names(perf, idle, tmp_path, monkeypatch, flag):
+    if not {0, 1} <= os.sched_getaffinity(0):
+        pytest.skip("needs CPUs 0 and 1")
+    files = {"online": "0-1", "possible": "0-1", "present": "0-1"}
+    for cpu in 0, 1:
+        place = {"physical_package_id": 0, "die_id": 0, "core_id": cpu, "cluster_id": 8 - 8 * cpu}
+        files |= {f"cpu{cpu}/topology/{name}": text for name, text in place.items()}
+        for index, shared in enumerate([cpu, cpu, "0-1"]):
+            cache = {"level": index + 1, "shared_cpu_list": shared, "id": 5 + cpu * (index < 2)}
+            cache |= {"type": "Unified", "size": "32K", "coherency_line_size": 64}
+            cache |= {"number_of_sets": 64, "ways_of_associativity": 8}
+            files |= {f"cpu{cpu}/cache/index{index}/{name}": text for name, text in cache.items()}
+    write_tree(tmp_path / "sys/devices/system/cpu", {name: f"{t}\n" for name, t in files.items()})
+    (tmp_path / "sys/bus").symlink_to("/sys/bus")
+    monkeypatch.setenv("SYSFS_PATH", str(tmp_path / "sys"))
+    theirs, ours = (
+        list(
+            map(shape, outcome(program, ["stat", "-j", "-a", flag, "-e", "cs", "true"], folder)[2])
+        )
+        for folder, program in [(tmp_path / "theirs", [perf]), (tmp_path / "ours", PMUCTL)]
+    )
+    assert ours == theirs != []
+
+
+def test_switching_is_announced_when_perf_does(perf, idle, tmp_path):
+    script = "for order in enable enable ping disable; do echo $order >ctl; read a <ack; done"
+    arguments = ["stat", "-o", "out", "-e", "cs", "-D", "-1", "--control", "fifo:ctl,ack"]
+    theirs, ours = (
+        [
+            line
+            for line in outcome(program, [*arguments, "sh", "-c", script], folder)[2]
+            if "Events" in line
+        ]
+        for folder, program in [(tmp_path / "theirs", [perf]), (tmp_path / "ours", PMUCTL)]
+    )
+    assert ours == theirs != []
+
+
+def test_perfs_own_recording_is_neither_replaced_nor_misread(perf, idle, tmp_path):
+    data = tmp_path / "perf.data"
+    subprocess.run([perf, "stat", "record", "-o", data, "-e", "cs", "true"], capture_output=True)
+    content = data.read_bytes()
+    for arguments in ["record", "-e", "cs", "true"], ["report"]:
+        done = pmuctl("stat", *arguments, cwd=tmp_path)
+        assert done.returncode == 2 and "perf's own recording" in done.stderr
+    assert data.read_bytes() == content
 
 
 def test_repeats_show_progress_only_on_a_terminal(idle):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NoReturn
 
 from pmuctl._api.errors import UsageError
@@ -20,12 +20,18 @@ _NO_OPTION = "\0"
 class Parser(argparse.ArgumentParser):
     #: Options of two values, whose second may begin with `-`. Their type must be `listed`.
     takes_dashed_list: Sequence[str] = ()
+    #: By an option that has a further spelling for each `=VALUE` that it takes: those values.
+    attached_values: Mapping[str, str] = {}
 
     @staticmethod
     def listed(text: str) -> str:
         return text.removeprefix(_NO_OPTION)
 
     def error(self, message: str) -> NoReturn:
+        for flag, values in self.attached_values.items():
+            message = message.replace(
+                f"argument {flag}: ignored explicit argument", f"{flag} takes {values}, not"
+            )
         raise UsageError(message, f"see '{self.prog} --help'")
 
     def parse_in_any_order(self, arguments: list[str]) -> argparse.Namespace:
@@ -82,6 +88,14 @@ def command_parser(name: str, description: str | None) -> Parser:
         type=_setting,
         metavar="PLUGIN.KEY=VALUE",
         help="configure a plugin; 'pmuctl plugins' shows the keys",
+    )
+    shared.add_argument(
+        "--events-file",
+        action="append",
+        default=[],
+        dest="events_files",
+        metavar="PATH",
+        help="take the CPU's events and metrics from a vendor's JSON file, or a folder of them",
     )
     shared.add_argument(
         "--read-timeout",

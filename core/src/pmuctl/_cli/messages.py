@@ -46,6 +46,11 @@ class Messages:
         if not self.quiet:
             self.say(message)
 
+    def announce(self, is_counting: bool) -> None:
+        """In perf's words, which scripts wait for."""
+        if not self.quiet:
+            self.write(f"{self.prefix}Events {'enabled' if is_counting else 'disabled'}\n")
+
     def news(self, troubles: Iterable[Trouble]) -> list[str]:
         """A line for each reason that has not been given for those rows before."""
         if not (troubles := list(troubles)):
@@ -60,6 +65,9 @@ class Messages:
     def explain(self, troubles: Iterable[Trouble], where: str = "") -> None:
         for line in self.news(troubles):
             self.note(where + line)
+
+    def forget_reasons(self) -> None:
+        self._notes = None
 
     def forget_amounts(self) -> None:
         if self._notes is not None:

@@ -18,6 +18,7 @@ from pmuctl._results.view import View
 
 #: In a file, rows that stay whole matter more than a narrow page.
 _WIDTH_BY_DEVICE = 132
+_CLEAR_SCREEN = "\x1b[H\x1b[2J\n"
 
 
 def make_format(table: Table, style: Style, output: Output | None = None) -> Format:
@@ -112,12 +113,22 @@ class Printer(Consumer):
 
     def tick(self, view: View) -> None:
         if self._shows_intervals and self._format is not None:
-            self._write(self._format.interval(view))
+            if self._style.clears:
+                self._write_afresh(view)
+            else:
+                self._write(self._format.interval(view))
             if unusual := self._format.unusual_figures(view):
                 self._messages.explain(troubles_in(unusual, idle=False, pending=False))
                 if not self._has_warned and any(map(_is_in_doubt, unusual)):
                     self._has_warned = True
                     self._messages.note("each such note is given once; -j marks every interval")
+
+    def _write_afresh(self, view: View) -> None:
+        """The headings and the reasons are wiped too, so they are given again."""
+        layout = self._lay_out(view.table)
+        self._write(_CLEAR_SCREEN + layout.interval(view))
+        self._messages.forget_reasons()
+        self._messages.explain(self._lasting_troubles(layout))
 
     def summary(self, summary: Summary) -> None:
         style, messages = self._style, self._messages

@@ -18,6 +18,7 @@ from pmuctl._results.view import View
 
 _TICKS_PER_HEADING = 25
 _PLACE_WIDTHS = {"cpu": 7, "socket": 6, "node": 6, "die": 12, "core": 18, "thread": 24}
+_PLACE_WIDTHS |= {"cluster": 20, "cache": 22}
 _WIDEST_NAME = 56
 
 
@@ -55,6 +56,10 @@ def framed(lines: Callable[[View], str], summary: Summary, style: Style) -> str:
     if style.repeats:
         share = f"( +- {100 * error / mean if mean else 0:5.2f}% )"
         times = f"{mean:18.9f} +- {error:.9f} seconds time elapsed  {share}\n"
+        if style.run_table:
+            from pmuctl._formats.run_table import run_table
+
+            times = f"{run_table(summary)}       # Final result:\n{times}"
     else:
         times = f"{mean:18.9f} seconds time elapsed\n"
         user, system = summary.runs[-1].ended[1:3]

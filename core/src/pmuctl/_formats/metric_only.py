@@ -23,15 +23,20 @@ _TICKS_PER_HEADING = 25
 class MetricOnlyFormat(Format):
     def __init__(self, table: Table, style: Style) -> None:
         super().__init__(table, style)
-        #: By place: a row there, and the number of each column's row.
-        self._places: dict[str, tuple[Row, dict[str, int]]] = {}
+        #: By a line's place and cgroup: a row there, and the number of each column's row.
+        self._places: dict[tuple[str, str], tuple[Row, dict[str, int]]] = {}
         columns: dict[str, None] = {}
         for number in range(len(table.events), len(table.rows)):
             row = table.rows[number]
-            column = metric_unit(row, f"{row.name} {row.cgroup}".strip())
+            of_line, of_column = (row.cgroup, "") if style.each_cgroup else ("", row.cgroup)
+            column = metric_unit(row, f"{row.name} {of_column}".strip())
             columns[column] = None
-            self._places.setdefault(row.place, (row, {}))[1][column] = number
+            self._places.setdefault((row.place, of_line), (row, {}))[1][column] = number
         self._columns = list(columns)
+        self._cgroup_width = max((len(printable(name)) for _, name in self._places), default=0)
+
+    def _cgroup_column(self, name: str) -> str:
+        return f" {printable(name):<{max(self._cgroup_width, 16)}}" * self.style.each_cgroup
 
     def interval(self, view: View) -> str:
         again = self.style.form == "human" and not self.ticks % _TICKS_PER_HEADING
@@ -53,13 +58,14 @@ class MetricOnlyFormat(Format):
     def _heading(self, *, timed: bool) -> str:
         style = self.style
         if style.form == "human":
-            names = "".join(f" {printable(column):>12} " for column in self._columns)
+            names = self._cgroup_column("")
+            names += "".join(f" {printable(column):>12} " for column in self._columns)
             return f"{'#           time ' * timed}{place_heading(style)}{names}".rstrip() + "\n"
         if style.form == "json":
             return ""
         fields = ["time"] * timed + [style.aggregation] * (style.aggregation != "global")
         fields += ["ctrs"] * (style.aggregation in COUNTED_PLACES) + self._columns
-        fields += ["phase"] * style.phases
+        fields += ["cgroup"] * style.each_cgroup + ["phase"] * style.phases
         return "".join(csv_field(name, style.separator) + style.separator for name in fields) + "\n"
 
     def _lines(self, view: View, *, timed: bool) -> str:
@@ -71,7 +77,7 @@ class MetricOnlyFormat(Format):
 
     def _human(self, view: View, timed: bool, row: Row, cells: _Cells) -> str:
         line = f"{numbers.seconds(view.time_ns):>16} " if timed else ""
-        line += place_column(row, self.style)
+        line += place_column(row, self.style) + self._cgroup_column(row.cgroup)
         errors = " " * len(line)
         for column in self._columns:
             figure, text, width = cells.get(column), "", max(len(printable(column)), 12)
@@ -90,6 +96,7 @@ class MetricOnlyFormat(Format):
             fields.append(
                 "" if not figure or figure.value is None else numbers.precise(figure.value)
             )
+        fields += [csv_field(row.cgroup, self.style.separator)] * self.style.each_cgroup
         fields += [csv_field(view.phase, self.style.separator)] * self.style.phases
         return "".join(field + self.style.separator for field in fields) + "\n"
 
@@ -106,4 +113,5 @@ class MetricOnlyFormat(Format):
         opening = (
             (interval_key(view) if timed else "") + phase_key(view) + place_keys(row, self.style)
         )
+        opening += f'"cgroup" : {to_json(row.cgroup)}, ' * self.style.each_cgroup
         return f"{{{opening}{', '.join(keys)}}}\n" if keys else ""

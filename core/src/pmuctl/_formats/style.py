@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from pmuctl._api.text import printable
 from pmuctl._formats.template import Form, Template
-from pmuctl._measure.rows import Aggregation, Row
+from pmuctl._measure.rows import BY_PLACE, Aggregation, Row
 from pmuctl._results.figure import Figure, State
 from pmuctl._results.stream import Summary
 from pmuctl._results.table import Table
 from pmuctl._results.view import View
 
 #: The aggregations whose rows say how many counters they add up.
-COUNTED_PLACES = ("core", "die", "socket", "node")
+COUNTED_PLACES = BY_PLACE
 
 
 class Style(NamedTuple):
@@ -30,6 +30,12 @@ class Style(NamedTuple):
     summary: bool = False
     repeats: bool = False
     cgroups: bool = False
+    #: Whether every cgroup has the same figures, so that `metric_only` gives each a line.
+    each_cgroup: bool = False
+    #: Whether people are shown each run's elapsed time.
+    run_table: bool = False
+    #: Whether each interval wipes the terminal.
+    clears: bool = False
     #: Whether phases can be marked, which gives CSV a last field.
     phases: bool = False
     metric_only: bool = False

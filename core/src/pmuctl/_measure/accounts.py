@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 
 from pmuctl._api.readings import Missing
 from pmuctl._measure.account import Account
+from pmuctl._measure.batch import Batch
 from pmuctl._measure.lag import Lag
 from pmuctl._measure.reader import Sweep
 from pmuctl._measure.rows import Layout
 from pmuctl._measure.tick import DISABLED, JITTER_NS, Raw, Sums, Tick
+from pmuctl._resolve.events import merges_cores
 
 if TYPE_CHECKING:
     from pmuctl._api.histogram import Histogram
@@ -28,7 +30,7 @@ class Accounts:
         self._scale = scale
         self._layout = layout
         self._accounts = {
-            batch: Account(batch, rows, scale=scale) for batch, rows in layout.batch_rows.items()
+            batch: self._new_account(batch, rows) for batch, rows in layout.batch_rows.items()
         }
         self._group_accounts()
         self._sums = Sums(len(layout.rows))
@@ -37,6 +39,13 @@ class Accounts:
         self.start_ns = self.since_ns = 0
         self._counted_ns = self._restarts = 0
         self._has_counted = False
+
+    def _new_account(self, batch: Batch, rows: list[int]) -> Account:
+        if batch.target.thread and any(map(merges_cores, batch.events)):
+            from pmuctl._measure.merged_cores import MergedCoresAccount
+
+            return MergedCoresAccount(batch, rows, scale=self._scale)
+        return Account(batch, rows, scale=self._scale)
 
     def _group_accounts(self) -> None:
         accounts = self._accounts
@@ -53,7 +62,7 @@ class Accounts:
                     sources[new_row] = old_row
                 account.move_to(rows)
             else:
-                account = Account(batch, rows, scale=self._scale)
+                account = self._new_account(batch, rows)
                 account.restart(now_ns)
             self._accounts[batch] = account
         self._group_accounts()
@@ -67,7 +76,7 @@ class Accounts:
         self._layout = layout
         for batch, rows in layout.batch_rows.items():
             if batch not in self._accounts:
-                self._accounts[batch] = Account(batch, rows, scale=self._scale)
+                self._accounts[batch] = self._new_account(batch, rows)
                 self._accounts[batch].join(self.since_ns, self._counted_ns, self._sums)
         self._group_accounts()
 
@@ -137,7 +146,7 @@ class Accounts:
             is_uneven = is_uneven or bool(account.more_ns)
         shared = []
         for number, group in enumerate(self._groups):
-            window, off = _joined(map(_ENDED_WINDOW, group), duration)
+            window, off = joined_window(map(_ENDED_WINDOW, group), duration)
             shared.append(window)
             if off:
                 slack.update({row: off for row, at in enumerate(layout.row_groups) if at == number})
@@ -157,7 +166,7 @@ class Accounts:
                 (each.ended_window[0] + each.more_ns.get(at, 0), each.ended_window[1])
                 for each, at in counters
             )
-            windows[row], slack[row] = _joined(parts, duration)
+            windows[row], slack[row] = joined_window(parts, duration)
             if not slack[row]:
                 del slack[row]
         for account in self._of_counters:
@@ -201,7 +210,7 @@ class Accounts:
         return {row: (each.read_at, each.waited_ns) for each in accounts for row in each.rows}
 
 
-def _joined(parts: Iterable[tuple[int, int]], duration: int) -> tuple[int, int]:
+def joined_window(parts: Iterable[tuple[int, int]], duration: int) -> tuple[int, int]:
     """The window and the slack of a sum of counters, from those of each.
 
     It is their mean, so that a sum's windows add up over time, also when one counter falls behind.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from pmuctl._api.errors import TargetError
@@ -39,11 +40,16 @@ def cgroup_folder(host: Host, name: str, *, for_perf: bool = False) -> Path:
     return found[0]
 
 
+def common_folder(host: Host, names: Sequence[str]) -> Path:
+    """That of the innermost cgroup which holds them all."""
+    return Path(os.path.commonpath([cgroup_folder(host, name) for name in names]))
+
+
 def _is_within(name: str, folder: Path) -> bool:
     return f"{name}/".startswith(f"{folder}/")
 
 
-def _subtree(root: Path) -> list[Path]:
+def subtree(root: Path) -> list[Path]:
     """Parents first."""
     return [Path(folder) for folder, _, _ in os.walk(root)]
 
@@ -53,7 +59,7 @@ def _units(root: Path, name: str) -> list[Path]:
     # systemd puts `_` before a name that could be taken for a controller's file.
     names = {f"{escape}{name}{suffix}" for escape in ("", "_") for suffix in _UNIT_SUFFIXES}
     by_nesting: dict[int, list[Path]] = {}
-    for folder in _subtree(root):
+    for folder in subtree(root):
         if folder.name in names and folder.name.endswith(_UNIT_SUFFIXES[1:]):
             above = folder.relative_to(root).parts[:-1]
             nesting = sum(not part.endswith(".slice") for part in above)
@@ -63,7 +69,7 @@ def _units(root: Path, name: str) -> list[Path]:
 
 def _containers(root: Path, start: str) -> list[Path]:
     found: dict[str, Path] = {}
-    for folder in _subtree(root) if _SHORT_ID.fullmatch(start) else ():
+    for folder in subtree(root) if _SHORT_ID.fullmatch(start) else ():
         if (match := _CONTAINER.fullmatch(folder.name)) and match[1].startswith(start):
             found.setdefault(match[1], folder)
     return sorted(found.values())

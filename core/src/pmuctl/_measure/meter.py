@@ -13,7 +13,7 @@ from pmuctl._measure.accounts import Accounts
 from pmuctl._measure.batch import Batch
 from pmuctl._measure.hotplug import NewCpus
 from pmuctl._measure.reader import Reader, Schedule, Sweep
-from pmuctl._measure.rows import Aggregation, Layout, lay_out
+from pmuctl._measure.rows import UNSPLIT, Layout, Split, lay_out
 from pmuctl._measure.tick import Raw, Tick
 from pmuctl._measure.totals import Totals
 from pmuctl._plugins.registry import DeviceKey
@@ -48,7 +48,7 @@ class Meter:
         events: Sequence[ResolvedEvent],
         target: Target,
         *,
-        aggregation: Aggregation = "global",
+        split: Split = UNSPLIT,
         scale: bool = True,
         totalled: bool = True,
         refresh_wait: RefreshWait | None = None,
@@ -61,7 +61,7 @@ class Meter:
         self._new_cpus = NewCpus.of(catalog.host, target.cpus) if target.cpus else None
         self.reader = Reader(catalog, target)
         self._growth, self.reader.growing = growth, list(growth.growing if growth else ())
-        self._host, self._target, self._aggregation = catalog.host, target, aggregation
+        self._host, self._target, self._split = catalog.host, target, split
         #: When each batch that has a schedule of its own was last read.
         self._read_ns: dict[Batch, int] = {}
         try:
@@ -73,8 +73,15 @@ class Meter:
         self._totals = Totals(self.layout.rows if totalled else ())
 
     def _open(self, events: Sequence[ResolvedEvent], renew: Collection[DeviceKey]) -> Layout:
-        left_out = self.reader.update(events, renew)
-        return self._lay_out(events, self.reader.everything.batches, left_out)
+        def open_all(events: Sequence[ResolvedEvent]) -> Layout:
+            left_out = self.reader.update(events, renew)
+            return self._lay_out(events, self.reader.everything.batches, left_out)
+
+        if not self._split.cgroups:
+            return open_all(events)
+        from pmuctl._measure.each_cgroup import open_in_each
+
+        return open_in_each(self._split.cgroups, events, open_all)
 
     def _lay_out(
         self, events: Sequence[ResolvedEvent], own: Sequence[Batch], left_out: Mapping[int, Missing]
@@ -82,7 +89,7 @@ class Meter:
         batches = self.reader.everything.batches
         self._any_seldom = any(batch.every_ns for batch in batches)
         self._read_ns = {b: self._read_ns.get(b, 0) for b in batches if b.every_ns or b.poll_ns}
-        return lay_out(self._host, events, own, left_out, self._target, self._aggregation)
+        return lay_out(self._host, events, own, left_out, self._target, self._split)
 
     def _join(self, sweep: Sweep) -> bool:
         """Opens any events that PMUs have learnt of, and adds their readings to the sweep."""

@@ -14,20 +14,41 @@ from pmuctl._api.target import Target
 from pmuctl._measure import tasks
 from pmuctl._measure.batch import Batch
 from pmuctl._perf import DURATION, GENERIC_EVENTS
-from pmuctl._resolve.events import given_name, own_cgroup
+from pmuctl._resolve.events import given_name, merges_cores, own_cgroup
 
-Aggregation = Literal["global", "cpu", "core", "die", "socket", "node", "thread"]
+Aggregation = Literal[
+    "global", "cpu", "core", "cluster", "cache", "die", "socket", "node", "thread"
+]
 #: These list all events of one place together, as perf does; the others, all places of one event.
-_BY_PLACE = ("core", "die", "socket", "node")
+BY_PLACE = ("core", "cluster", "cache", "die", "socket", "node")
 
 #: A place's sort key and its name.
-_Place = tuple[tuple[int, ...], str]
-_EVERYWHERE: _Place = ((), "")
+Place = tuple[tuple[int, ...], str]
+_EVERYWHERE: Place = ((), "")
 
 NO_CGROUP = "not limited to the cgroup"
 ALL_CPUS = "of all measured CPUs together"
 _THREAD_GAUGE = Missing("a gauge cannot be summed over threads", "use --per-thread")
 _TARGET_ENDED = Missing("the target ended before counting began")
+
+
+class Split(NamedTuple):
+    """What gets rows of its own."""
+
+    aggregation: Aggregation = "global"
+    #: For `cache`. 0 is each CPU's last level.
+    cache_level: int = 0
+    #: Every event is counted in each of these.
+    cgroups: Sequence[str] = ()
+
+    @property
+    def flag(self) -> str:
+        level = f"=L{self.cache_level}" if self.cache_level else ""
+        return "-A" if self.aggregation == "cpu" else f"--per-{self.aggregation}{level}"
+
+
+UNSPLIT = Split()
+CACHE_LEVELS = (1, 2, 3, 4)
 
 
 class Row(NamedTuple):
@@ -92,6 +113,8 @@ class Row(NamedTuple):
     warn_above: float | None = None
     #: Whether it was asked for by itself, though an expression reads it too.
     asked: bool = False
+    #: The PMUs of the kinds of core that it adds up, if it is of several.
+    core_pmus: Sequence[str] = ()
 
     @property
     def public_kind(self) -> str:
@@ -233,16 +256,20 @@ def lay_out(
     batches: Sequence[Batch],
     left_out: Mapping[int, Missing],
     target: Target,
-    aggregation: Aggregation,
+    split: Split,
 ) -> Layout:
     """Makes the rows, once the batches are open. `left_out` says why events are in no batch."""
-    place_of = _place_finder(host, aggregation)
-    first_of_merge: dict[int, int] = {}
+    place_of = _place_finder(host, split.aggregation, split.cache_level)
+    firsts: dict[object, int] = {}
     leads = [
-        index if event.merge is None else first_of_merge.setdefault(event.merge, index)
+        index if event.merge is None else firsts.setdefault((event.merge, own_cgroup(event)), index)
         for index, event in enumerate(events)
     ]
-    cells: dict[tuple[int, _Place], _Cell] = {}
+    cores: dict[int, list[str]] = {}
+    for lead, event in zip(leads, events, strict=True) if firsts else ():
+        if merges_cores(event):
+            cores.setdefault(lead, []).append(event.pmu.name)
+    cells: dict[tuple[int, Place], _Cell] = {}
     batch_keys = {}
     for batch in batches:
         place, opening = place_of(batch.target, target), batch.opening
@@ -252,16 +279,26 @@ def lay_out(
             # The sum of only those CPUs or threads on which it opened would be a wrong number.
             why = opening.failed.get(at) if opening else None if batch.lost else batch.failure
             cell.failure = why or cell.failure
-            cell.counters += not (opening and why)
+            # A thread's counters on the kinds of core take turns, and are one.
+            is_spare = key[0] in cores and batch.target.thread and key[0] != batch.indexes[at]
+            cell.counters += not ((opening and why) or is_spare)
             cell.narrowed = (opening.narrowed.get(at) if opening else None) or cell.narrowed
             cell.on_threads = bool(batch.target.thread)
+    opened = {lead for lead, _ in cells}
     # An event that is in no batch still has a row in each place, to say why.
-    for lead in set(leads).difference(lead for lead, _ in cells):
+    for lead in set(leads) - opened:
         for site in _sites_for_missing(events[lead], batches, target):
             cells[lead, place_of(site, target)] = _Cell(_TARGET_ENDED)
 
-    merged, not_opened = Counter(leads), {leads[index]: why for index, why in left_out.items()}
-    ordered = sorted(cells, key=lambda key: key[::-1] if aggregation in _BY_PLACE else key)
+    merged, not_opened = Counter(leads), {}
+    for index, why in left_out.items():
+        # The total lacks nothing for a kind of core that none of the measured CPUs is of.
+        if not (leads[index] in cores and leads[index] in opened) or events[index].missing:
+            not_opened[leads[index]] = why
+    ordered = sorted(cells, key=lambda key: key[::-1] if split.aggregation in BY_PLACE else key)
+    if split.cgroups:
+        turns = {name: turn for turn, name in enumerate(split.cgroups)}
+        ordered.sort(key=lambda key: turns[events[key[0]].cgroup or split.cgroups[0]])
     numbers = {key: number for number, key in enumerate(ordered)}
     lead_rows: dict[int, list[int]] = {}
     rows: list[Row] = []
@@ -272,8 +309,23 @@ def lay_out(
         rows.append(row := _row(events[lead], cell, place[1], merged[lead]))
         if place[1] and target.cpus[1:] and row.counts_tasks and not row.per_cpu:
             rows[-1] = row.with_caveat(ALL_CPUS)
+        if lead in cores:
+            rows[-1] = _of_all_cores(row, cores[lead])
     batch_rows = {batch: [numbers[key] for key in keys] for batch, keys in batch_keys.items()}
     return Layout(rows, batch_rows, [lead_rows[lead] for lead in leads])
+
+
+def _of_all_cores(row: Row, pmus: Sequence[str]) -> Row:
+    """So that nothing takes it for its first PMU's."""
+    aliases = tuple(alias for alias in row.aliases if alias == row.name or "/" not in alias)
+    return row._replace(
+        pmu="+".join(pmus),
+        core_pmus=tuple(pmus),
+        aliases=aliases,
+        labels={},
+        identity="",
+        sources=1,
+    )
 
 
 def _sites_for_missing(
@@ -286,20 +338,16 @@ def _sites_for_missing(
     return sites or [whole]
 
 
-def _place_finder(host: Host, aggregation: Aggregation) -> Callable[[Target, Target], _Place]:
-    known: dict[int, _Place] = {}
-    if aggregation in _BY_PLACE:
-        from pmuctl._measure.topology import path_finder
+def _place_finder(
+    host: Host, aggregation: Aggregation, cache_level: int = 0
+) -> Callable[[Target, Target], Place]:
+    known: dict[int, Place] = {}
+    if aggregation in BY_PLACE:
+        from pmuctl._measure.topology import place_finder
 
-        path_of = path_finder(host, aggregation)
+        shared_place = place_finder(host, aggregation, cache_level)
 
-    def cpu_place(cpu: int) -> _Place:
-        if aggregation == "cpu":
-            return (cpu,), f"CPU{cpu}"
-        path, letters = path_of(cpu), "N" if aggregation == "node" else "SDC"
-        return path, "-".join(f"{letter}{n}" for letter, n in zip(letters, path, strict=False))
-
-    def place_of(site: Target, whole: Target) -> _Place:
+    def place_of(site: Target, whole: Target) -> Place:
         if aggregation == "global":
             return _EVERYWHERE
         if aggregation == "thread":
@@ -311,7 +359,7 @@ def _place_finder(host: Host, aggregation: Aggregation) -> Callable[[Target, Tar
         # As in perf, what belongs to no CPU is shown once, on the first.
         cpu = next(iter(whole.cpus), 0) if site.cpu is None else site.cpu
         if cpu not in known:
-            known[cpu] = cpu_place(cpu)
+            known[cpu] = ((cpu,), f"CPU{cpu}") if aggregation == "cpu" else shared_place(cpu)
         return known[cpu]
 
     return place_of

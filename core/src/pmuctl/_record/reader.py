@@ -9,7 +9,7 @@ import os
 import re
 import zlib
 from collections.abc import Container, Iterator
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from pmuctl._api.errors import PmuctlError
 from pmuctl._api.readings import Missing
@@ -40,6 +40,9 @@ class Hole(NamedTuple):
     """Records are missing before this line."""
 
     line: int
+
+
+Record: TypeAlias = Setup | Tick | Mark | Joined | Hole | Ended
 
 
 class Recording:
@@ -114,9 +117,10 @@ class Recording:
         except (ValueError, RecursionError, RecordingError):
             record = None
         if not isinstance(record, dict) or record.get("format") != schema.FORMAT:
-            raise RecordingError(
-                f"{self.path} is not a pmuctl recording", "make one with 'pmuctl stat --record'"
-            )
+            remedy = "make one with 'pmuctl stat --record'"
+            if is_perf_data(self.path):
+                remedy = "it is perf's own recording, so open it with perf"
+            raise RecordingError(f"{self.path} is not a pmuctl recording", remedy)
         version = record.get("version")
         if type(version) is int and version > schema.VERSION:
             raise RecordingError(
@@ -163,7 +167,7 @@ class Recording:
                 return
             yield self._line, record
 
-    def __iter__(self) -> Iterator[Setup | Tick | Mark | Joined | Hole | Ended]:
+    def __iter__(self) -> Iterator[Record]:
         setup: Setup | None = None
         in_run, rows, changes = False, 0, 0
         self._number = self._time_ns = 0
@@ -241,6 +245,15 @@ def is_recording(path: str) -> bool:
     except (OSError, EOFError, zlib.error):
         return False
     return start.startswith("{") and f'"{schema.FORMAT}"' in start
+
+
+def is_perf_data(path: str) -> bool:
+    """Whether it begins as perf's files do, in either byte order."""
+    with contextlib.suppress(OSError, ValueError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read(8) in (b"PERFILE2", b"2ELIFREP", b"PERFFILE")
+    return False
 
 
 def _parsing_cost(line: str) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pmuctl._api.errors import NotCountedError, UsageError
@@ -16,7 +16,7 @@ from pmuctl._metrics.names import MetricNames, select_metrics, select_rules
 from pmuctl._metrics.operations import Value
 from pmuctl._metrics.program import Program
 from pmuctl._record import windows
-from pmuctl._record.reader import Hole, Recording
+from pmuctl._record.reader import Hole, Record, Recording
 from pmuctl._record.schema import Header, Joined, Remark, Setup
 from pmuctl._results.phases import RunTotals, no_phase, of_excerpt
 from pmuctl._results.stream import Ended, Item, Join, Mark, RunEnd, RunStart
@@ -106,12 +106,18 @@ class _Run:
 class Replay:
     """Iterate it once. Afterwards, `notice` says if anything is amiss with the recording.
 
-    Without `additions`, it has only the events, and not even the recorded metrics.
+    Without `additions`, it has only the events, and not even the recorded metrics. `adapt`
+    changes the records as they are read.
     """
 
     def __init__(
-        self, recording: Recording, additions: Additions | None, excerpt: Excerpt | None = None
+        self,
+        recording: Recording,
+        additions: Additions | None,
+        excerpt: Excerpt | None = None,
+        adapt: Callable[[Iterable[Record]], Iterable[Record]] | None = None,
     ) -> None:
+        self._adapt = adapt
         self.notice: str | None = None
         #: The latest run's.
         self.setup = Setup()
@@ -140,7 +146,7 @@ class Replay:
         table = Table(())
         ticks = runs = ends = 0
         hole: Hole | None = None
-        for record in recording:
+        for record in self._adapt(recording) if self._adapt else recording:
             if isinstance(record, Setup):
                 yield from run.end(None) if run else ()
                 if record is not self.setup:

@@ -9,11 +9,11 @@ import functools
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, get_args
 
 from pmuctl._api.readings import Missing
 from pmuctl._measure import tick
-from pmuctl._measure.rows import Row, default_step
+from pmuctl._measure.rows import Aggregation, Row, default_step
 from pmuctl._metrics.formula import Formula
 from pmuctl._parse.expressions import OF_A_HISTOGRAM, OVER_TIME
 from pmuctl._record.clocks import Clocks
@@ -58,6 +58,11 @@ class Header(NamedTuple):
     rank: int | None = None
     job_size: int | None = None
     job_id: str = ""
+    #: Whether `--for-each-cgroup` and `--table` were given.
+    each_cgroup: bool = False
+    table: bool = False
+    #: If rows are split by CPUs. By `cpu`, `socket`, `L2` and so on: each CPU's place, as `S0 S1`.
+    topology: Mapping[str, str] = {}
 
 
 class Device(NamedTuple):
@@ -119,7 +124,7 @@ class Joined(NamedTuple):
 _KEYS: dict[type, str] = {
     Header: "pmuctl:str started:str command:str[] title:str host:{} interval:float? repeat:int "
     "aggregation:str cgroups:bool summary:bool hide_zero:bool phases:bool launcher:str "
-    "rank:int? job_size:int? job_id:str",
+    "rank:int? job_size:int? job_id:str each_cgroup:bool table:bool topology:{}",
     Device: "pmu:str plugin:str identity:str labels:{} pushed:bool",
     Clocks: "realtime_ns:int monotonic_ns:int monotonic_raw_ns:int boottime_ns:int boot_id:str",
     Drive: "name:str pmus:str[]",
@@ -132,7 +137,7 @@ _KEYS: dict[type, str] = {
     "expression_scale:float? bit_names:str[] caveat:str? sources:int keys:str[] aliases:str[] "
     "hidden:bool step:int refresh:float? summary:str device:str redundant:bool value_unit:str? "
     "value_scale:float from_zero:bool min_window:float? subject:str known_as:str "
-    "asked:bool warn_above:float?",
+    "asked:bool warn_above:float? core_pmus:str[]",
     Joined: "numbers:int[] rows:Row[] remarks:Remark[]",
     Mark: "phase:str late_ns:int exact_pmu:str lost:bool",
     Formula: "name:str expression:str unit:str scale:float groups:str[] description:str "
@@ -147,8 +152,10 @@ _CLASSES: dict[str, Any] = {kind.__name__: kind for kind in _KEYS}
 _CHOICES = {
     (Row, "kind"): ("counter", "gauge"),
     (Row, "summary"): ("last", "greatest", "least"),
-    (Header, "aggregation"): ("global", "cpu", "core", "die", "socket", "node", "thread"),
+    (Header, "aggregation"): get_args(Aggregation),
 }
+#: Older readers refuse these as an `aggregation`. They are stored as `core`, and under `per`.
+_NEWER_AGGREGATIONS = ("cache", "cluster")
 
 
 def _usual_step(row: Row) -> int:
@@ -168,6 +175,8 @@ def encode(value: Any) -> Any:
         return {key: item for key, item in fields.items() if item}
     if isinstance(value, Formula) and not value.missing and _is_newer(value):
         return encode(value._replace(missing=NEWER))
+    if isinstance(value, Header) and value.aggregation in _NEWER_AGGREGATIONS:
+        return encode(value._replace(aggregation="core")) | {"per": value.aggregation}
     if type(value) in _TYPES:
         defaults = value._field_defaults
         if isinstance(value, Row):
@@ -194,6 +203,8 @@ def decode(kind: type[_Kept], record: Any) -> _Kept:
             raise ValueError(f"it lacks '{key}'")
     if kind is Row and "step" not in fields:
         fields["step"] = _usual_step(Row(**fields))
+    if kind is Header and record.get("per") in _NEWER_AGGREGATIONS:
+        fields["aggregation"] = record["per"]
     if kind is Formula and fields.get("missing") is NEWER:
         del fields["missing"]
     return kind(**fields)

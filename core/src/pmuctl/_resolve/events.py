@@ -17,7 +17,7 @@ from pmuctl._parse.events import EventSpec, GroupSpec, format_terms, parse_event
 from pmuctl._plugins.entries import is_glob
 from pmuctl._resolve import modifiers
 from pmuctl._resolve.lookup import Lookup
-from pmuctl._resolve.search import Match, Search
+from pmuctl._resolve.search import Match, Search, is_kind_of_core
 
 _EVENT_FIELDS = tuple(field.name for field in attrs.fields(Event))
 _numbers = itertools.count()  # for groups and merges, which must differ between strings
@@ -45,7 +45,9 @@ def resolve_text(
         for spec in item.members if isinstance(item, GroupSpec) else (item,):
             try:
                 written = _Written(spec, text, group.modifiers if group else "")
-                events = written.resolve(search.matches(written.spec, first), number, leads, merge)
+                matches = search.matches(written.spec, first)
+                placed = _place(matches, merge=merge, cores=search.merges_cores)
+                events = written.resolve(placed, number, leads)
             except EventError as error:
                 error.text = text
                 if error.position is None:
@@ -75,6 +77,11 @@ def own_cgroup(event: ResolvedEvent) -> str | None:
     """That of `-G`, if its PMU can count in one."""
     heeds = event.pmu.scope is Scope.EACH or event.pmu.counts_cgroups
     return event.cgroup if heeds else None
+
+
+def merges_cores(event: ResolvedEvent) -> bool:
+    """Whether it is one kind of core's part of a row."""
+    return event.merge is not None and is_kind_of_core(event.pmu)
 
 
 def as_unasked(event: ResolvedEvent) -> ResolvedEvent:
@@ -132,22 +139,20 @@ class _Written:
             return False
         return True
 
-    def resolve(
-        self, matches: list[Match], group: int | None, leads: bool, merge: bool
-    ) -> list[ResolvedEvent]:
-        placed = _merge(matches) if merge else [_Placed(m, None, m.pmu.name) for m in matches]
+    def resolve(self, placed: list[_Placed], group: int | None, leads: bool) -> list[ResolvedEvent]:
         apart = len({owner for _, _, owner in placed}) > 1
-        per_pmu = Counter(match.pmu for match in matches)
+        per_pmu = Counter(match.pmu for match, _, _ in placed)
         events = []
         for match, merged, owner in placed:
             pmu = match.pmu
             several = per_pmu[pmu] > 1 or is_glob(match.asked or "")
+            is_total = merged is not None and is_kind_of_core(pmu)
             own = match.event.name if several else match.asked
             events.append(
                 ResolvedEvent(
                     **event_fields(pmu, match.event),
                     pmu=pmu,
-                    label=self._label(match, owner, several, apart),
+                    label=self._label(match, owner, several, apart and not is_total, is_total),
                     text=self.typed,
                     modifiers=modifiers.combine(
                         pmu, self.spec.modifiers, self.group_modifiers, leads=leads
@@ -160,12 +165,12 @@ class _Written:
             )
         return events
 
-    def _label(self, match: Match, owner: str, several: bool, apart: bool) -> str:
+    def _label(self, match: Match, owner: str, several: bool, apart: bool, is_total: bool) -> str:
         pmu, event, asked = match.pmu, match.event, match.asked
         # A server's own names say whose they are.
         real_device = pmu.scope is Scope.DEVICE and not (pmu.absent or pmu.news)
         some_cores = pmu.scope is Scope.EACH and pmu.cpus is not None and ":" not in (asked or "")
-        with_pmu = apart or ((real_device or some_cores) and not match.pmu_named)
+        with_pmu = apart or ((real_device or some_cores) and not (match.pmu_named or is_total))
         if self.name is not None:
             name = f"{event.name},name={self.name}" if several else self.name
             return f"{owner}/{name}/" if apart or several else name
@@ -183,22 +188,34 @@ class _Written:
         return str(EventSpec(name, match.terms or None, self.spec.modifiers))
 
 
-def _merge(matches: list[Match]) -> list[_Placed]:
+def _place(matches: list[Match], *, merge: bool, cores: bool) -> list[_Placed]:
     """Brings together the matches that add up to one row, and numbers those rows."""
+    if not (merge or cores):
+        return [_Placed(match, None, match.pmu.name) for match in matches]
     families = _families({match.pmu for match in matches})
     rows: dict[object, list[Match]] = {}
     for place, match in enumerate(matches):
         pmu, event = match.pmu, match.event
-        adds_up = pmu.merges and event.kind == "counter"
+        adds_up = merge and pmu.merges and event.kind == "counter"
         name = event.name.lower() if match.asked else None
         key = (pmu.plugin, families[pmu], name, event.unit, event.scale) if adds_up else place
-        rows.setdefault(key, []).append(match)
+        if cores and is_kind_of_core(pmu) and _is_alike_on_all_cores(match):
+            rows.setdefault((pmu.plugin, name), []).append(match)
+        else:
+            rows.setdefault(key, []).append(match)
     placed = []
     for row in rows.values():
         pmu = row[0].pmu
         number, owner = (next(_numbers), families[pmu]) if len(row) > 1 else (None, "")
+        if is_kind_of_core(pmu):
+            owner = "+".join(match.pmu.name for match in row)
         placed += [_Placed(match, number, owner or pmu.name) for match in row]
     return placed
+
+
+def _is_alike_on_all_cores(match: Match) -> bool:
+    """A raw code, a term or a vendor's name may mean something else on each kind of core."""
+    return match.event.category in ("hw", "cache") and bool(match.asked) and not match.terms
 
 
 def _families(pmus: set[Pmu]) -> dict[Pmu, str]:

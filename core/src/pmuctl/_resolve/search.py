@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -51,10 +51,15 @@ class Search:
         self._lookup = lookup
         self._wanted = wanted
         self._pmu_names: dict[str, dict[str, list[Pmu]]] = {}
+        #: The kinds of core that an event means only if it names their PMU.
+        self.other_cores: Collection[Pmu] = ()
+        #: Whether a generic event is one row for all kinds of core.
+        self.merges_cores = False
 
     def matches(self, spec: EventSpec, first: Pmu | None = None) -> list[Match]:
         """What `spec` means on `first` or else anywhere. Raises `EventError` if nothing."""
-        if first is not None and (found := self._as_event_of(spec, [first])):
+        names_pmu = first is not None and spec.terms is not None and spec.name == first.name
+        if first is not None and not names_pmu and (found := self._as_event_of(spec, [first])):
             return found
         attempt = _Attempt()
         # Each way loads more plugins than the one before.
@@ -104,7 +109,14 @@ class Search:
 
     def _as_event(self, spec: EventSpec, attempt: _Attempt) -> list[Match]:
         asked = self._plugins(lambda entry: entry.may_know_name(spec.name))
-        found = self._as_event_of(spec, self._pmus(asked, attempt), attempt)
+        pmus = self._pmus(asked, attempt)
+        found = self._as_event_of(spec, [p for p in pmus if p not in self.other_cores], attempt)
+        if self.other_cores and not (found or attempt.errors):
+            for match in self._as_event_of(spec, [p for p in pmus if p in self.other_cores]):
+                raise EventError(
+                    f"'{spec.name}' is an event of {match.pmu.name}, which --cputype leaves out",
+                    f"write {match.pmu.name}/{match.event.name}/ to count it there",
+                )
         for plugin, fault in attempt.faults.items():
             if found and plugin.entry.declares_name(spec.name):
                 self._registry.report(fault)
@@ -311,6 +323,11 @@ class Search:
 
 #: Only so many valueless terms are tried as the event's name, which keeps the search linear.
 _MOST_NAMING_TERMS = 32
+
+
+def is_kind_of_core(pmu: Pmu) -> bool:
+    """Whether it follows tasks, but on only some CPUs, as each PMU of a hybrid CPU does."""
+    return pmu.scope is Scope.EACH and pmu.cpus is not None and not pmu.merges
 
 
 def _is_generic(event: Event | None) -> bool:

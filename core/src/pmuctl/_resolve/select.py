@@ -30,13 +30,13 @@ def matching_offers(
     unwanted = {
         pmu
         for pmu, items in catalog.offers(devices, probe=False).items()
-        if not any(_is_wanted(filters, pmu, item) for item in items)
+        if not any(is_wanted(filters, pmu, item) for item in items)
     }
     return [
         (pmu, item)
         for pmu, items in catalog.offers(pmu for pmu in pmus if pmu not in unwanted).items()
         for item in items
-        if _is_wanted(filters, pmu, item)
+        if is_wanted(filters, pmu, item)
     ]
 
 
@@ -53,7 +53,7 @@ def matches_any(filters: Sequence[str], *names: str) -> bool:
     )
 
 
-def _is_wanted(filters: Sequence[str], pmu: Pmu, item: Event | Metric) -> bool:
+def is_wanted(filters: Sequence[str], pmu: Pmu, item: Event | Metric) -> bool:
     if not filters:
         return True
     kinds = (item.category,) if isinstance(item, Event) else ("metric", "metricgroup")

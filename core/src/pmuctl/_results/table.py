@@ -36,8 +36,7 @@ class Table:
         #: By an event's row: the row of the metric that is shown beside it.
         self.beside: dict[int, int] = {}
         if metrics or rules:
-            from pmuctl._metrics.bind import bind
-
+            bind = _binder(events)
             bound = bind(metrics, events)
             self.metrics = [metric for metric in bound if self._is_shown(metric, bound)]
             self.rules = bind(rules, events)
@@ -91,6 +90,7 @@ class Table:
 
     def _put_beside_events(self) -> None:
         """Each metric that is no device's goes beside its first event that has none, as in perf."""
+        several_cgroups = len({row.cgroup for row in self.events} - {""}) > 1
         for number, metric in enumerate(self.metrics, len(self.events)):
             own = metric.row
             for row in (
@@ -98,6 +98,8 @@ class Table:
             ):
                 event = self.events[row]
                 fits = event.place == own.place and own.pmu in ("", event.pmu)
+                if several_cgroups and event.cgroup != own.cgroup:
+                    continue  # nothing would tell whose it is
                 if fits and not event.hidden and row not in self.beside:
                     self.beside[row] = number
                     break
@@ -166,6 +168,18 @@ class Table:
             return
         if pmus & chosen:
             yield from (name for name, own in self.drives.items() if not pmus.intersection(own))
+
+
+def _binder(
+    events: Sequence[Row],
+) -> Callable[[Sequence[Program], Sequence[Row]], list[BoundMetric]]:
+    if any(row.core_pmus for row in events):
+        from pmuctl._results.merged_cores import bind_merged
+
+        return bind_merged
+    from pmuctl._metrics.bind import bind
+
+    return bind
 
 
 def _is_account(row: Row) -> bool:

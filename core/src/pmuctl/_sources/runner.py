@@ -16,7 +16,7 @@ from pmuctl._api.readings import Missing
 from pmuctl._measure.command import Command
 from pmuctl._measure.ending import Ending, wait_readable
 from pmuctl._measure.meter import Meter
-from pmuctl._measure.rows import Aggregation
+from pmuctl._measure.rows import UNSPLIT, Split
 from pmuctl._measure.timeline import Timeline
 from pmuctl._results.phases import RunTotals
 from pmuctl._results.stream import Ended, Item, RunStart
@@ -42,7 +42,7 @@ class RunSpec(NamedTuple):
     user: str | None = None
     #: Whether the end of the target's tasks ends a run. All the system's processes have none.
     ends_with_tasks: bool = True
-    aggregation: Aggregation = "global"
+    split: Split = UNSPLIT
     scale: bool = True
     #: Whether anything needs a run's total counts. If not, each tick is spared adding them up.
     totalled: bool = True
@@ -68,7 +68,8 @@ class Runner:
     """Makes one run after another. Use it in a `with`, in the main thread.
 
     `extensions` may add to each run's timeline, just before its start. `note` is given what the
-    user may do without, and `say` what plugins have to tell.
+    user may do without, and `say` what plugins have to tell. `announce` is told when a delay
+    holds counting back, and when it has begun.
     """
 
     def __init__(
@@ -77,7 +78,9 @@ class Runner:
         extensions: Sequence[Callable[[Timeline, Meter], None]],
         note: Callable[[str], None],
         say: Callable[[str], None],
+        announce: Callable[[bool], None] = lambda is_on: None,
     ) -> None:
+        self._announce = announce
         self._note, self._say = note, functools.lru_cache(maxsize=1000)(say)
         self._user, self._extensions = user, extensions
         self._command: Command | None = None
@@ -147,7 +150,7 @@ class Runner:
                 query.catalog,
                 query.events,
                 target,
-                aggregation=spec.aggregation,
+                split=spec.split,
                 scale=spec.scale,
                 totalled=False,
                 refresh_wait=self._refresh_wait(spec.refresh_wait) if spec.refresh_wait else None,
@@ -165,6 +168,8 @@ class Runner:
                 self._dismiss_command()
                 self._command = None
                 return
+            if spec.delay:
+                self._announce(False)
             if command is not None:
                 command.start()
             yield from self._count(counting, timeline)
@@ -221,8 +226,12 @@ class Runner:
             timed_out = True
             timeline.stop()
 
+        def begin() -> None:
+            meter.enable(timeline.cannot_wait)
+            self._announce(True)
+
         if delay:
-            timeline.after(delay, lambda: meter.enable(timeline.cannot_wait))
+            timeline.after(delay, begin)
         if spec.timeout:
             timeline.after(delay + spec.timeout, time_out)
         self._dismissed = False

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import argparse
 import functools
+import os
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from pmuctl._api.events import Metric
 from pmuctl._api.pmu import Capability, Pmu
 from pmuctl._api.text import printable
 from pmuctl._cli.messages import Messages
@@ -18,7 +20,9 @@ from pmuctl._cli.output import show
 from pmuctl._formats import listing
 from pmuctl._plugins import watchdog
 from pmuctl._resolve.catalog import Catalog
-from pmuctl._resolve.select import CATEGORIES, is_hidden, matches_any, matching_offers
+from pmuctl._resolve.select import CATEGORIES, is_hidden, is_wanted, matches_any, matching_offers
+
+_METRIC_FIELDS = ("name", "expression", "unit", "scale", "groups")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("filters", nargs="*", metavar="FILTER", help="show only what matches one of these")
     add("--plugin", action="append", default=[], metavar="NAME", help="only this plugin's")
     add("--unit", action="append", default=[], metavar="PMU", help="only this PMU's")
+    add(
+        "--metrics-file",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="also the metrics of this file, in perf's JSON format",
+    )
     add("--all", action="store_true", help="also what is unsupported or absent here")
     add("--deprecated", action="store_true", help="the same as --all")
     add("--pmus", action="store_true", help="show the PMUs and their capabilities instead")
@@ -47,11 +58,34 @@ def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> in
         return 0
 
     matching = matching_offers(catalog, pmus, options.filters)
+    if options.metrics_file:
+        matching = _with_files(matching, options)
     offers = [offer for offer in matching if everything or not is_hidden(offer[1])]
     _show_offers(offers, options)
     if not options.raw_dump:
         _explain_gaps(offers or matching, messages)
     return 0
+
+
+def _with_files(offers: list[listing.Offer], options: argparse.Namespace) -> list[listing.Offer]:
+    """As for `stat`, a file's metric takes the place of a plugin's, or of an earlier file's."""
+    from pmuctl._metrics.file import load_metrics
+
+    defined: dict[str, listing.Offer] = {}
+    for path in reversed(options.metrics_file):
+        file = Pmu(os.path.basename(path))
+        for formula in load_metrics(path):
+            about = {key: getattr(formula, key) for key in _METRIC_FIELDS}
+            about["description"] = formula.description or formula.expression
+            defined.setdefault(formula.name.lower(), (file, Metric(**about)))
+    kept = [(p, i) for p, i in offers if not (isinstance(i, Metric) and i.name.lower() in defined)]
+    return kept + [
+        (file, metric)
+        for file, metric in defined.values()
+        if is_wanted(options.filters, file, metric)
+        and not options.plugin
+        and (not options.unit or _is_named(file, options.unit))
+    ]
 
 
 def _show_offers(offers: list[listing.Offer], options: argparse.Namespace) -> None:

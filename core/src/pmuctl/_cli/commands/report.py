@@ -22,7 +22,7 @@ from pmuctl._cli.report.job import add_job_arguments, refuse_job_arguments, repo
 from pmuctl._cli.report.page import Page
 from pmuctl._cli.stat.options import add_expression_arguments, add_format_arguments, format_style
 from pmuctl._formats.style import Style
-from pmuctl._measure.rows import Aggregation
+from pmuctl._measure.rows import UNSPLIT, Aggregation, Split
 from pmuctl._record.reader import Recording
 from pmuctl._record.replay import Additions, Excerpt, Replay
 from pmuctl._record.schema import Header
@@ -49,14 +49,27 @@ def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> in
     if os.path.isdir(options.file):
         return _run_on_folder(options, messages)
     refuse_job_arguments(options)
+    return report_file(options, Output(), messages)
+
+
+def report_file(
+    options: argparse.Namespace, output: Output | None, messages: Messages, split: Split = UNSPLIT
+) -> int:
+    """`split` asks for other rows than those that were recorded."""
     kinds = checked_files(options)
     with Recording(options.file) as recording, ExitStack() as cleanup:
         header = recording.header
         excerpt = _excerpt(options, header)
         style = _style(options, header, is_excerpt=excerpt is not None)
+        regrouping = None
+        if split != UNSPLIT:
+            from pmuctl._record.places import Regrouping
+
+            regrouping = Regrouping(header, split).applied
+            style = style._replace(aggregation=split.aggregation)
         additions = Additions.of(options.metrics, options.rules, options.metrics_file)
-        replay = Replay(recording, additions, excerpt)
-        output = None if kinds else Output()
+        replay = Replay(recording, additions, excerpt, regrouping)
+        output = None if kinds else output
         printer = Printer(style, output, messages, totals_only=options.summary_only)
         page = Page(options.html, header) if options.html else None
         gates = page.gates if page else Gates()
@@ -111,6 +124,8 @@ def _excerpt(options: argparse.Namespace, header: Header) -> Excerpt | None:
 
 
 def _style(options: argparse.Namespace, header: Header, *, is_excerpt: bool) -> Style:
+    if options.table and header.repeat < 2:
+        raise UsageError("--table needs several runs", "record with -r")
     wanted = options.summary or options.summary_only or header.summary
     style = format_style(options, summary=wanted or (is_excerpt and bool(header.interval)))
     return style._replace(
@@ -119,6 +134,8 @@ def _style(options: argparse.Namespace, header: Header, *, is_excerpt: bool) -> 
         intervals=bool(header.interval),
         repeats=header.repeat > 1,
         cgroups=header.cgroups,
+        each_cgroup=header.each_cgroup,
+        run_table=style.run_table or header.table,
         phases=header.phases,
         hide_zero=style.hide_zero or header.hide_zero,
     )

@@ -32,6 +32,10 @@ __all__ = ["add_arguments", "aimed_host", "run", "settings"]
 
 
 def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> int:
+    if options.subcommand == "report":
+        from pmuctl._cli.stat.subcommands import report
+
+        return report(options, messages)
     check(options)
     with ExitStack() as cleanup:
         files = Files(options, messages, cleanup)
@@ -61,7 +65,8 @@ def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> in
             control = cleanup.enter_context(closing(Control(options.control, messages)))
             extensions.append(control.attach)
 
-        runner = cleanup.enter_context(Runner(spec.user, extensions, messages.note, messages.say))
+        runner = Runner(spec.user, extensions, messages.note, messages.say, messages.announce)
+        cleanup.enter_context(runner)
         runs = Runs(runner, spec)
         cleanup.callback(runs.stream.close)
         pipe = _ClosedPipe(options, runs, files.recording_path)

@@ -77,7 +77,7 @@ def request_of(options: argparse.Namespace, catalog: Catalog, messages: Messages
     stat.add_arguments(parser)
     chosen = parser.parse_args([])
     vars(chosen).update({name: getattr(options, name) for name in _SHARED})
-    chosen.command, chosen.selectors = ["--", *options.command], options.selectors
+    chosen.command, chosen.selectors = list(options.command), options.selectors
     if not (options.selectors or options.metrics or options.metrics_file):
         events, chosen.metrics, lacking = defaults(catalog, of_a_phase=bool(options.phase))
         chosen.selectors, chosen.null = [("event", text) for text in events], True

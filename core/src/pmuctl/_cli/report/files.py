@@ -51,6 +51,7 @@ def checked_files(options: argparse.Namespace) -> list[str]:
         "-j": options.json_output,
         "--metric-only": options.metric_only,
         "--by-device": options.by_device,
+        "--table": options.table,
         "--summary-only": options.summary_only,
     }
     given = [option for option, value in printing.items() if value]

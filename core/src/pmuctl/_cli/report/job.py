@@ -32,6 +32,7 @@ _FOR_ONE_FILE = {
     "start": "--from",
     "end": "--to",
     "metric_only": "--metric-only",
+    "table": "--table",
 }
 _WIDTH_IN_A_FILE = 120
 _MOST_FLAWS = 10
@@ -85,6 +86,7 @@ def _fitted(style: Style, job: Job) -> Style:
         title=f"{_count(len(headers), 'rank')} on {_count(len(job.machines), 'host')}",
         aggregation=apart.aggregation,  # type: ignore[arg-type]
         cgroups=any(header.cgroups for header in headers),
+        each_cgroup=all(header.each_cgroup for header in headers),
         phases=any(header.phases for header in headers),
         hide_zero=style.hide_zero or all(header.hide_zero for header in headers),
     )

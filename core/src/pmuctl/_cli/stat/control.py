@@ -64,6 +64,8 @@ class Control:
             self._messages.say(
                 f"--control: ignored '{order:.40}'; use enable, disable, stop or ping"
             )
+        if order in ("enable", "disable"):
+            self._messages.announce(order == "enable")
         for answers in self._descriptors[1:]:
             with contextlib.suppress(OSError):  # nobody need be listening
                 os.write(answers, b"ack\n\0")

@@ -37,7 +37,9 @@ class Files(Consumer):
             options.output or options.json_output or options.field_separator
         )
         #: None with `--quiet`, unless a file was asked for.
-        self.counts = _counts(options, quiet=options.quiet or is_silent)
+        self.counts = counts_output(options, quiet=options.quiet or is_silent)
+        if options.interval_clear and self.counts and not os.isatty(_descriptor_of(options)):
+            raise UsageError("--interval-clear needs a terminal to write to", "leave it out")
         path = self.recording_path
         self.recording = None if path is None else _recording(options, path)
         self._folder = options.record_dir
@@ -84,7 +86,16 @@ def _make_folder(path: str) -> None:
         raise UsageError(f"cannot make the folder {path}: {cause}") from None
 
 
-def _counts(options: argparse.Namespace, *, quiet: bool) -> Output | None:
+def _descriptor_of(options: argparse.Namespace) -> int:
+    """That of the counts; -1 if they go to a path."""
+    if options.log_fd is not None:
+        return int(options.log_fd)
+    return STDERR if options.output in (None, "-") else -1
+
+
+def counts_output(options: argparse.Namespace, *, quiet: bool) -> Output | None:
+    if options.output and options.log_fd is not None:
+        raise UsageError("-o and --log-fd conflict")
     if options.log_fd is not None:
         import fcntl
 
@@ -105,6 +116,10 @@ def _recording(options: argparse.Namespace, path: str) -> Output:
         raise UsageError("-o and --record name the same file")
     if options.record_dir is not None:
         output._refuse_old("run it again")
+    elif options.subcommand == "record":
+        from pmuctl._cli.stat.subcommands import protect_other_files
+
+        protect_other_files(output, path, force=options.force)
     elif not options.force:
         output._refuse_old("choose another name, or add --force to replace it")
     return output

@@ -9,6 +9,7 @@ from typing import Any
 from pmuctl._api.errors import UsageError
 from pmuctl._cli.arguments import duration, whole_number
 from pmuctl._cli.output import UNICODE
+from pmuctl._cli.stat.places import add_place_arguments
 from pmuctl._cli.targets import add_target_arguments
 from pmuctl._formats.style import Style
 
@@ -22,23 +23,16 @@ _LACKING = {
     "--bpf-attr-map": None,
     "--affinity": None,
     "--no-affinity": None,
-    "--cputype": "name the PMU, as in cpu_core/cycles/",
-    "--pmu-filter": "name the PMU, as in cpu_core/cycles/",
-    "--for-each-cgroup": "repeat -e and -G for each cgroup",
-    "--hybrid-merge": None,
-    "--interval-clear": "use 'pmuctl top'",
+    "--pmu-filter": "use --cputype, or name the PMU, as in uncore_imc_0/clockticks/",
     "--iostat": None,
     "--metric-no-group": "leave it out: a metric's events are never grouped",
     "--metric-no-merge": None,
     "--metric-no-threshold": None,
-    "--per-cache": "use --per-die or --per-core",
-    "--per-cluster": "use --per-die or --per-core",
     "--percore-show-thread": "use --per-core",
     "--pfm-events": "give the names to -e",
     "--record-tpebs": None,
     "--tpebs-mode": None,
     "--smi-cost": None,
-    "--table": None,
     "--td-level": None,
     "--topdown": "load the processor's metrics with --metrics-file",
 }
@@ -55,6 +49,16 @@ class _InOrder(argparse.Action):
 class _Lacking(argparse.Action):
     def __call__(self, parser: Any, options: Any, value: Any, flag: str | None = None) -> None:
         raise UsageError(f"perf's option {flag} is not supported", _LACKING.get(flag or ""))
+
+
+class _Command(argparse.Action):
+    def __call__(self, parser: Any, options: Any, words: Any, flag: str | None = None) -> None:
+        if words[:1] in (["record"], ["report"]) and not options.subcommand:
+            from pmuctl._cli.stat.subcommands import parse_subcommand
+
+            parse_subcommand(parser, options, words)
+        else:
+            options.command = words[1:] if words[:1] == ["--"] else words
 
 
 def _delay(text: str) -> float:
@@ -140,15 +144,31 @@ def add_format_arguments(group: Any) -> None:
     add("--metric-only", action="store_true", help="only the metrics, a column each")
     add("--by-device", action="store_true", help="a row for each device, a column for each figure")
     add("--summary", action="store_true", help="with -I, also the totals")
+    add("--table", action="store_true", help="with -r, also each run's elapsed time")
     add("--no-csv-summary", action="store_true", help="begin no CSV row with 'summary'")
     add("--hide-zero-events", action="store_true", help="leave out rows that are 0")
     add("-B", "--big-num", action="store_true", default=None, help="group thousands")
     add("--no-big-num", dest="big_num", action="store_false", help="do not group thousands")
 
 
+def add_destination_arguments(group: Any) -> None:
+    add = group.add_argument
+    add("-o", "--output", metavar="FILE", help="write to FILE")
+    add("--append", action="store_true", help="append to FILE")
+    add("--log-fd", type=whole_number(0), metavar="FD", help="write to this descriptor")
+    add("-q", "--quiet", action="store_true", help="print no counts and no notes")
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "pmuctl stat [OPTIONS] [--] [COMMAND...]"
-    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    parser.usage = (
+        "pmuctl stat [OPTIONS] [--] [COMMAND...]\n"
+        "       pmuctl stat [OPTIONS] record [-o FILE] [OPTIONS] [--] [COMMAND...]\n"
+        "       pmuctl stat [OPTIONS] report [-i FILE] [OPTIONS]"
+    )
+    parser.set_defaults(subcommand=None, cgroups=())
+    parser.add_argument(
+        "command", action=_Command, nargs=argparse.REMAINDER, help=argparse.SUPPRESS
+    )
     parser.add_argument(
         *_LACKING, action=_Lacking, nargs="?", dest="lacking", help=argparse.SUPPRESS
     )
@@ -161,6 +181,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-d", "--detailed", action="count", default=0, help="add cache figures; up to -ddd")
     add("-n", "--null", action="store_true", help="count no default events")
     add_level_arguments(what)
+    add("--cputype", metavar="KIND", help="on a hybrid CPU, only this kind of core, such as atom")
     add("--scale", action="store_true", default=True, help=argparse.SUPPRESS)
     add("--no-scale", dest="scale", action="store_false", help="do not scale multiplexed counts")
 
@@ -171,6 +192,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAMES",
         help="cgroups for the events before it: paths, systemd units or containers' ids",
         **_in_order("cgroup"),
+    )
+    add(
+        "--for-each-cgroup",
+        metavar="NAMES",
+        help="count everything in each of these cgroups, or of those that match these patterns",
     )
     add("--run-as", metavar="USER", help="run the command as this user")
 
@@ -185,6 +211,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="print counts this often",
     )
     add("--interval-count", type=whole_number(0), metavar="N", help="stop after N intervals")
+    add("--interval-clear", action="store_true", help="clear the terminal for each interval")
     add("--timeout", type=duration("ms"), metavar="MS", help="stop after this long")
     add(
         "-D",
@@ -211,23 +238,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--post", metavar="COMMAND", help="a shell command to run after each run")
     add_sync_arguments(when)
 
-    apart = parser.add_argument_group("rows").add_mutually_exclusive_group().add_argument
-    each: dict[str, Any] = {"dest": "aggregation", "action": "store_const", "default": "global"}
-    apart("-A", "--no-aggr", const="cpu", help="a row for each CPU", **each)
-    for place in ("socket", "die", "core", "node", "thread"):
-        apart(f"--per-{place}", const=place, help=f"a row for each {place}", **each)
+    add_place_arguments(parser)
 
     output = parser.add_argument_group("output (to standard error)")
     add_format_arguments(output)
     add = output.add_argument
     add("--no-merge", action="store_true", help="a row for each PMU that a name matches")
-    add("-o", "--output", metavar="FILE", help="write to FILE")
+    add("--hybrid-merge", action="store_true", help="one row for all kinds of core")
+    add_destination_arguments(output)
     add("--record", metavar="FILE", help="also keep the run, for 'pmuctl report' and 'diff'")
     add("--record-dir", metavar="DIR", help="as --record, to a file of this process's own in DIR")
     add("--force", action="store_true", help="let --record replace a file")
-    add("--append", action="store_true", help="append to FILE")
-    add("--log-fd", type=whole_number(0), metavar="FD", help="write to this descriptor")
-    add("-q", "--quiet", action="store_true", help="print no counts and no notes")
 
 
 def refuse(conflicts: Sequence[tuple[object, str]]) -> None:
@@ -238,13 +259,6 @@ def refuse(conflicts: Sequence[tuple[object, str]]) -> None:
 
 def check(options: argparse.Namespace) -> None:
     """Tidies the options, and raises `UsageError` for those that conflict."""
-    if options.command[:1] in (["record"], ["report"]):
-        raise UsageError(
-            f"perf's 'stat {options.command[0]}' is not supported",
-            "see 'pmuctl report --help', or put -- before a command of this name",
-        )
-    if options.command[:1] == ["--"]:
-        del options.command[0]
     options.selectors = options.selectors or []
     refuse(
         [
@@ -262,8 +276,14 @@ def check(options: argparse.Namespace) -> None:
                 options.sync_after and (options.control or options.interval_count),
                 "--sync-after needs a run's end: leave out --control and --interval-count",
             ),
+            (options.table and options.repeat < 2, "--table needs -r with at least 2 runs"),
+            (
+                options.for_each_cgroup is not None
+                and any(kind == "cgroup" for kind, _ in options.selectors),
+                "-G and --for-each-cgroup conflict",
+            ),
+            (options.hybrid_merge and options.no_merge, "--hybrid-merge and --no-merge conflict"),
             (options.all_user and options.all_kernel, "--all-user and --all-kernel conflict"),
-            (options.output and options.log_fd is not None, "-o and --log-fd conflict"),
             (options.record and options.record_dir, "--record and --record-dir conflict"),
             (options.app and not options.command, "--app needs a command"),
             (options.from_output and not options.command, "--from-output needs a command"),
@@ -312,6 +332,7 @@ def format_style(options: argparse.Namespace, *, summary: bool) -> Style:
         hide_zero=options.hide_zero_events,
         summary=summary,
         summary_column=summary and not options.no_csv_summary,
+        run_table=options.table,
         big_numbers=options.big_num,
         unicode=UNICODE,
     )

@@ -19,6 +19,7 @@ from pmuctl._cli.stat.options import format_style
 from pmuctl._cli.targets import chosen_target
 from pmuctl._measure import tasks
 from pmuctl._measure.launcher import launch_bias
+from pmuctl._measure.rows import Split
 from pmuctl._parse.events import EventSpec, parse_events
 from pmuctl._perf import DEFAULT_GROUPS
 from pmuctl._resolve.catalog import Catalog
@@ -40,13 +41,21 @@ def _lone_cgroup(options: argparse.Namespace) -> str | None:
 
 
 def aimed_host(options: argparse.Namespace, host: Host) -> Host:
-    """With what plugins need to know of the target before they look for their devices."""
-    if options.pid or options.tid or not (name := _lone_cgroup(options)):
+    """With what plugins need to know of the target before they look for their devices.
+
+    It also settles `options.cgroups`, since what a pattern matches may change at any time.
+    """
+    if options.for_each_cgroup is not None:
+        from pmuctl._measure.each_cgroup import listed_cgroups
+
+        options.cgroups = listed_cgroups(host, options.for_each_cgroup)
+    names = options.cgroups or list(filter(None, [_lone_cgroup(options)]))
+    if options.pid or options.tid or not names:
         return tasks.aimed_at(host, [*options.pid, *options.tid])
-    from pmuctl._measure.cgroups import cgroup_folder, first_process
+    from pmuctl._measure.cgroups import common_folder, first_process
 
     try:
-        folder = cgroup_folder(host, name)
+        folder = common_folder(host, names)
     except TargetError:
         return host  # it may be in v1 alone; if not, what counts in it says so
     return attrs.evolve(host, target_cgroup=folder, target_pid=first_process(folder))
@@ -60,11 +69,17 @@ class Request:
         self._catalog = catalog
         self._merge = not (options.no_merge or options.aggregation == "cpu")
         self._levels = "u" if options.all_user else "k" if options.all_kernel else ""
-        self.has_cgroups = any(kind == "cgroup" for kind, _ in options.selectors)
+        #: Whether -G was given.
+        self._has_selected = any(kind == "cgroup" for kind, _ in options.selectors)
+        self.has_cgroups = self._has_selected or bool(options.cgroups)
         self._cgroup = _lone_cgroup(options)
         self.remarks: list[str] = []
 
         style = format_style(options, summary=options.summary)
+        if options.hybrid_merge or options.cputype is not None:
+            from pmuctl._cli.stat.core_kinds import choose_cores, unmerged_remarks
+
+            choose_cores(options, catalog)
         events = [self._adjust(event) for event in self._events()]
         self.target = self._target(events)
         self.aggregation = options.aggregation
@@ -75,6 +90,8 @@ class Request:
         self.written = _written(options)
         self.query = self._query(events)
         self.spec = self._spec()
+        if options.hybrid_merge:
+            self.remarks += unmerged_remarks(self.query.events)
         on_threads = any(event.pmu.scope is Scope.EACH for event in self.query.events)
         if on_threads and self.target.start_on_exec and style.form == "human":
             self.remarks += map(str, filter(None, [launch_bias()]))
@@ -85,6 +102,8 @@ class Request:
             intervals=bool(options.interval),
             repeats=options.repeat > 1,
             cgroups=self.has_cgroups,
+            each_cgroup=bool(options.cgroups),
+            clears=options.interval_clear,
             phases=any(pmu.pushed for pmu in self.query.pmus),
             hide_zero=style.hide_zero or all_threads,
         )
@@ -97,7 +116,7 @@ class Request:
             options.command,
             user=options.run_as,
             ends_with_tasks=bool(options.pid or options.tid),
-            aggregation=self.aggregation,
+            split=Split(self.aggregation, options.cache_level, options.cgroups),
             scale=options.scale,
             totalled=bool(options.summary or options.rules or over_time or not options.interval),
             interval=options.interval or None,
@@ -128,6 +147,11 @@ class Request:
         from pmuctl._record.schema import Header
 
         spec, style = self.spec, self.style
+        topology = {}
+        if self.target.cpus and style.aggregation != "global":
+            from pmuctl._record.places import topology_of
+
+            topology = topology_of(self._catalog.host, self.target.cpus)
         return Header(
             pmuctl=__version__,
             command=spec.command,
@@ -139,6 +163,9 @@ class Request:
             summary=style.summary,
             hide_zero=style.hide_zero,
             phases=style.phases,
+            each_cgroup=style.each_cgroup,
+            table=style.run_table,
+            topology=topology,
         )
 
     def _events(self) -> list[ResolvedEvent]:
@@ -176,7 +203,7 @@ class Request:
     def _adjust_added(self, event: ResolvedEvent) -> ResolvedEvent:
         if self._cgroup:
             event = attrs.evolve(event, cgroup=self._cgroup)
-        elif self.has_cgroups and event.pmu.counts_cgroups:
+        elif self._has_selected and event.pmu.counts_cgroups:
             event = attrs.evolve(event, missing=_WHICH_CGROUP)
         return self._adjust(event)
 
@@ -201,10 +228,11 @@ class Request:
     def _check_target(self) -> None:
         target = self.target
         if not target.cpus and self.aggregation not in ("global", "thread"):
-            flag = "-A" if self.aggregation == "cpu" else f"--per-{self.aggregation}"
+            flag = Split(self.aggregation).flag
             raise UsageError(f"{flag} needs CPUs to measure", "add -a or -C, without -p and -t")
         if not target.cpus and self.has_cgroups:
-            raise UsageError("-G needs CPUs to measure", "add -a or -C, without -p and -t")
+            flag = "-G" if self._has_selected else "--for-each-cgroup"
+            raise UsageError(f"{flag} needs CPUs to measure", "add -a or -C, without -p and -t")
         if target.cpus and self.aggregation == "thread":
             raise UsageError("--per-thread and -C conflict", "use -p, -t or -a")
         if target.start_on_exec and self.aggregation == "thread":

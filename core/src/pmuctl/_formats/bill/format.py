@@ -9,6 +9,7 @@ from pmuctl._formats.bill.cells import Pen
 from pmuctl._formats.bill.intervals import Intervals
 from pmuctl._formats.bill.sheet import Sheet
 from pmuctl._formats.bill.totals import bill
+from pmuctl._formats.run_table import run_table
 from pmuctl._formats.style import Format, Style, phase_line
 from pmuctl._formats.words import words
 from pmuctl._metrics.operations import ZERO_DIVISOR
@@ -47,7 +48,8 @@ class BillFormat(Format):
         return heading + "".join(f"{line}\n" for line in self._intervals.lines(view))
 
     def total(self, summary: Summary) -> str:
-        return bill(self._sheet, summary, Pen(self.style))
+        text = bill(self._sheet, summary, Pen(self.style))
+        return text + run_table(summary) if self.style.run_table else text
 
     def figures(self, view: View) -> Iterator[Figure]:
         """A dash needs no reason beyond the legend's, and what was not asked for is not missed."""
