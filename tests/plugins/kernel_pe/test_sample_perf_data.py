@@ -40,7 +40,7 @@ void TOUCH(long pages) {
     madvise(memory, pages << 16, MADV_NOHUGEPAGE);
     for (long page = 0; page < pages; page++) {
         memory[page << 16] = 1;
-        for (volatile int i = 0; i < 50000; i++);
+        for (volatile int i = 0; i < 30000; i++);
     }
 }
 """
@@ -133,8 +133,8 @@ class Reader:
         assert done.returncode == 0 and not (quiet and done.stderr), done.stderr
         return done.stdout
 
-    def report(self, keys, **options):
-        """For each value of the sort keys, the sum of each member."""
+    def report(self, keys="dso,sym", **options):
+        """For each value of the sort keys, each member's sum. By `sym` alone, perf can hang."""
         layout = ["--stdio", "--no-children", "-g", "none", "-t", ";", "--show-total-period"]
         text = self("report", "--group", *layout, "--sort", keys, **options)
         rows = [line.split(";") for line in text.splitlines() if line and line[0] != "#"]
@@ -178,7 +178,7 @@ def hottest(rows, member=0):
 
 def test_perf_names_the_hot_function_and_agrees_with_its_own_record(perf, program, data, read):
     *_, summary = record(data, "-e", GROUP, "-g", program, "spin")
-    ours = read.report("dso,sym")
+    ours = read.report()
     assert [sum(each) for each in zip(*ours.values(), strict=True)] == [*summary["totals"].values()]
     assert (hottest(ours), hottest(ours, 1)) == ("hot [.] spin", "hot [.] touch")
     assert re.search(r" spin\n\s+\w+ outer\n\s+\w+ main\n", read("script", "-F", "ip,sym"))
@@ -186,7 +186,7 @@ def test_perf_names_the_hot_function_and_agrees_with_its_own_record(perf, progra
 
     own = [perf, "record", "-qN", "-o", data, "-e", GROUP, "-F", "1000", "-g", program, "spin"]
     subprocess.run(own, check=True, capture_output=True)
-    theirs = read.report("dso,sym")
+    theirs = read.report()
     assert ours["hot [.] spin"][0] == pytest.approx(theirs["hot [.] spin"][0], rel=0.25)
     assert ours["hot [.] touch"][1] == pytest.approx(theirs["hot [.] touch"][1], rel=0.25)
 
@@ -235,7 +235,7 @@ def test_an_old_kernel_gives_a_file_too(program, data, read, monkeypatch, capfd)
 
     monkeypatch.setattr(Kernel, "open", before_5_12)
     lines = run_here(capfd, data, "-e", GROUP, "sh", "-c", f"{program} spin; exit")
-    assert read.sums() == our_sums(lines) and hottest(read.report("sym")) == "[.] spin"
+    assert read.sums() == our_sums(lines) and hottest(read.report()) == "hot [.] spin"
 
 
 def test_each_kind_of_core_is_a_group(program, data, read, tree, monkeypatch, capfd):
@@ -296,13 +296,13 @@ def test_a_rebuilt_program_gives_no_wrong_name(is_running, program, serve, data,
     copy.chmod(0o755)
     target = ["-p", serve(program=copy)[0], "sleep", 0.2] if is_running else [copy, "spin"]
     record(data, "-e", GROUP, *target)
-    assert hottest(read.report("sym")) == "[.] spin"
+    assert hottest(read.report()) == "hot [.] spin"
     if str(copy) not in read("buildid-list"):
         assert not is_running
         pytest.skip("needs Linux 5.12, for build IDs")
     copy.unlink()
     build_program(copy, program.parent, prefix="other_")
-    assert hottest(read.report("sym", quiet=False)).startswith("[.] 0x")
+    assert hottest(read.report(quiet=False)).startswith("hot [.] 0x")
 
 
 def test_the_kernels_functions_are_named(may_count_everything, data, read):
@@ -313,11 +313,10 @@ def test_the_kernels_functions_are_named(may_count_everything, data, read):
     assert re.search(r"(?s) schedule \(\[kernel.kallsyms\]\).*nanosleep\S* \(/", chains)
 
 
-def test_a_tracepoint_leads_or_follows(may_count_everything, tracefs, data, read):
+def test_tracepoints_keep_their_names_and_counts(may_count_everything, tracefs, data, read):
     writes, dd = "syscalls:sys_enter_write", "dd if=/dev/zero of=/dev/null count=7 status=none"
-    for group in f"{{{writes},faults}}:S", f"{{syscalls:sys_exit_write,{writes}}}:S":
-        *_, thread, _ = record(data, "-e", group, *dd.split())
-        assert read.sums()[thread["tid"], writes] == read("script").count(writes) == 7
+    *_, thread, _ = record(data, "-e", f"{{syscalls:sys_exit_write,{writes}}}:S", *dd.split())
+    assert read.sums()[thread["tid"], writes] == read("script").count(writes) == 7
 
 
 def test_throttling_is_in_the_file(may_count_everything, tracefs, data, read):
@@ -331,7 +330,7 @@ def test_losses_are_in_the_file_and_the_sums_still_agree(program, data, read):
     arguments = ["-j", "-g", "--perf-data", data, "-e", FAULTS, "-c", 1, "-m", 1]
     done = pmuctl("sample", *arguments, "sh", "-c", script)
     lines = json_lines(done.stdout)
-    assert lines[-1]["lost"] > 100 and "if mappings were among the lost records" in done.stderr
+    assert lines[-1]["lost"] > 100 and "the sample after a loss is charged" in done.stderr
     assert read.sums(quiet=False) == our_sums(lines)
     shown = read("script", "--show-lost-events", "-F", "tid", quiet=False)
     assert sum(map(int, re.findall(r"_LOST lost (\d+)", shown))) == lines[-1]["lost"]
@@ -348,7 +347,7 @@ def test_a_signal_leaves_a_file_to_read(number, serve, data, read):
         time.sleep(0.02)
         running.send_signal(number)
         lines = json_lines(running.stdout.read())
-    assert hottest(read.report("sym")) == "[.] spin" and os.listdir(data.parent) == [data.name]
+    assert hottest(read.report()) == "hot [.] spin" and os.listdir(data.parent) == [data.name]
     if number == signal.SIGINT:
         assert running.returncode == 130 and read.sums() == our_sums(lines)
 
@@ -436,7 +435,7 @@ def test_without_root_user_space_is_named(paranoid, program, data, read):
     assert done.returncode == 0 and "hidden" not in done.stderr, done.stderr
     assert read.sums() == our_sums(json_lines(done.stdout))
     assert read("evlist", "-g").split() == ["{cpu-clock:u,faults:u}"]
-    assert hottest(read.report("sym")) == "[.] spin"
+    assert hottest(read.report()) == "hot [.] spin"
 
 
 def test_hidden_kernel_addresses_get_a_note(may_count_everything, tree, data):

@@ -125,7 +125,8 @@ def parse(data: bytes, cpu: int, *, chains: bool = False, side_band: bool = Fals
             ip, pid, tid, time_ns, stream, members = fields[:6]
             if members != len(fields) - 6:
                 raise MalformedRecord(kind, size)
-            records.append(Snapshot(time_ns, cpu, pid, tid, ip, stream, fields[6:], misc, chain))
+            whole = (time_ns, cpu, pid, tid, ip, stream, fields[6:], misc, chain)
+            records.append(tuple.__new__(Snapshot, whole))  # twice as fast as Snapshot()
         else:
             rest = data[at + _HEADER.size : at + size]
             try:

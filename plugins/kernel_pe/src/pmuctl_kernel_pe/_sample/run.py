@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 #: After a signal: the seconds until it is passed on to the command, and until sampling stops.
 _PASS_ON, _GRACE = 0.1, 1.0
+#: Records form no cycles, yet Python's own threshold spends a tenth of our time looking for some.
+_GC_THRESHOLD = 200_000
 
 
 def run(options: argparse.Namespace, catalog: Catalog) -> int:
@@ -28,6 +31,8 @@ def run(options: argparse.Namespace, catalog: Catalog) -> int:
     target, output = chosen_target(options, catalog.host), Output(options.output)
     events = catalog.resolve(*options.event)
     with ExitStack() as cleanup:
+        cleanup.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(_GC_THRESHOLD)
         launcher = cleanup.enter_context(Launcher())
         interrupts = cleanup.enter_context(Interrupts())
         command = launcher.hold(argv) if argv else None

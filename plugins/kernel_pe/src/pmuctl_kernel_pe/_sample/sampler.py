@@ -150,6 +150,7 @@ class Sampler:
             whole_cpus=bool(target.cpus),
             name_of=name_of,
             task_clocks=[e.label for e in request.recorded if (e.type, e.config) == _TASK_CLOCK],
+            divert=_recorder.changes.append if _recorder else None,
         )
         self._parse: Callable[[bytes, int], list[Parsed]] = parse
         if request.call_chains or request.side_band:
@@ -256,7 +257,7 @@ class Sampler:
     def _summarise(self, due: list[Parsed | DeviceReading], until_ns: int) -> list[Record]:
         records = self._summariser.digest(due, until_ns)
         if self._recorder:
-            self._recorder.write(due, records)
+            self._recorder.write(due)
         return records
 
     def _finish(self) -> list[Record]:

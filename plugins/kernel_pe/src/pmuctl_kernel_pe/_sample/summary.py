@@ -54,7 +54,10 @@ class _Thread:
 
 
 class Summariser:
-    """`whole_cpus` says that streams belong to CPUs. `name_of` names a thread that began unseen."""
+    """`whole_cpus` says that streams belong to CPUs. `name_of` names a thread that began unseen.
+
+    `divert` is given each sample's changes, and then no `Sample` is made, which saves much time.
+    """
 
     def __init__(
         self,
@@ -64,7 +67,9 @@ class Summariser:
         whole_cpus: bool,
         name_of: Callable[[int], str],
         task_clocks: Iterable[str] = (),
+        divert: Callable[[Values], None] | None = None,
     ) -> None:
+        self._divert = divert
         self._names = names
         self._streams = Streams(names, names_by_cpu, task_clocks)
         self._whole_cpus = whole_cpus
@@ -80,7 +85,7 @@ class Summariser:
         out = self._out = []
         for record in records:
             if type(record) is Snapshot:
-                out.append(self._sample(record))
+                self._sample(record)
             else:
                 self._note(record)
         while self._ended and self._ended[0][0] + _LINGER_NS <= now_ns:
@@ -89,7 +94,7 @@ class Summariser:
                 self._retire(thread)
         return out
 
-    def _sample(self, snapshot: Snapshot) -> Sample:
+    def _sample(self, snapshot: Snapshot) -> None:
         time_ns, cpu, pid, tid, ip, stream, _, _, chain = snapshot
         values = self._streams.changes(snapshot)
         thread = self._thread(pid, tid)
@@ -97,9 +102,12 @@ class Summariser:
         add_values(thread.totals, values)
         if not self._whole_cpus:
             thread.streams.add(stream)
-        if chain:
-            return ChainedSample(time_ns, pid, tid, cpu, ip, values, chain)
-        return Sample(time_ns, pid, tid, cpu, ip, values)
+        if self._divert:
+            self._divert(values)
+        elif chain:
+            self._out.append(ChainedSample(time_ns, pid, tid, cpu, ip, values, chain))
+        else:
+            self._out.append(Sample(time_ns, pid, tid, cpu, ip, values))
 
     def _note(self, record: Parsed | DeviceReading) -> None:
         if isinstance(record, DeviceReading):

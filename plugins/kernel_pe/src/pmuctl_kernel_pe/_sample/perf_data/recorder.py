@@ -7,7 +7,7 @@ the file is whole after every drain, and a run that is killed or fills the disk 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from pmuctl import NotCountedError, Target, run_as_root
 from pmuctl_kernel_pe._attr import EXCLUDE_KERNEL
@@ -18,7 +18,7 @@ from pmuctl_kernel_pe._sample.perf_data.header import Header
 from pmuctl_kernel_pe._sample.perf_data.kernel_map import kernel_records
 from pmuctl_kernel_pe._sample.perf_data.stream import Stream
 from pmuctl_kernel_pe._sample.perf_data.tasks import Tasks
-from pmuctl_kernel_pe._sample.records import Record, Sample
+from pmuctl_kernel_pe._sample.records import Values
 from pmuctl_kernel_pe._sample.request import Request
 
 _NO_KERNEL_MAP = (
@@ -32,6 +32,8 @@ class Recorder:
         self.file = file
         #: Why writing has stopped.
         self.failure: str | None = None
+        #: Those of each sample that `write` is given next.
+        self.changes: list[Values] = []
         self._size = self._samples = 0
         self._features = b""
 
@@ -62,18 +64,20 @@ class Recorder:
             raise NotCountedError(self.file.cannot_write(error)) from None
         return notes
 
-    def write(self, parsed: Iterable[object], records: Sequence[Record]) -> None:
-        """Takes one drain's records, and what the summariser made of them."""
-        if self.failure is None:
-            changes = (record.values for record in records if isinstance(record, Sample))
-            if data := self._stream.round(parsed, changes):
-                self._append_or_fail(data)
+    def write(self, parsed: Iterable[object]) -> None:
+        """Takes one drain's records."""
+        if self.failure is None and (data := self._stream.round(parsed, iter(self.changes))):
+            self._append_or_fail(data)
+        self.changes.clear()
 
     def finish(self) -> list[str]:
         """Closes the file. Returns notes for the user."""
         notes, name = [], self.file.name
         if self._stream.lost:
-            notes.append(f"if mappings were among the lost records, {name} misnames their code")
+            notes.append(
+                f"in {name}, the sample after a loss is charged with all of the gap, and a lost "
+                "mapping leaves code without its name"
+            )
             if self.failure is None:
                 self._append_or_fail(self._stream.total_lost())
         try:
@@ -87,7 +91,8 @@ class Recorder:
     def _append(self, data: bytes) -> None:
         header, stream, size = self._header, self._stream, self._size + len(data)
         features = header.features(size, stream.first_ns, stream.last_ns)
-        self.file.write(header.data_offset + self._size, data + features)
+        self.file.write(header.data_offset + self._size, data)
+        self.file.write(header.data_offset + size, features)
         self.file.write(0, header.start(size))
         self._size, self._samples, self._features = size, stream.samples, features
 

@@ -15,6 +15,8 @@ _COMM, _MMAP2 = 3, 10
 _MISC_KERNEL, _MISC_USER, _MISC_MMAP_BUILD_ID = 1, 2, 1 << 14
 #: The process id of the kernel's mappings.
 KERNEL = -1
+#: In a record. procfs shows longer ones for the kernel's threads.
+_LONGEST_COMM = 15
 
 _IDS = struct.Struct("=ii")
 _RANGE = struct.Struct("=QQQ")  # address, length, offset
@@ -52,7 +54,7 @@ def mapping_record(pid: int, mapping: Mapping) -> SideBand:
 
 
 def name_record(pid: int, tid: int, comm: bytes) -> SideBand:
-    return SideBand(0, 0, pid, tid, _COMM, 0, _IDS.pack(pid, tid) + padded(comm))
+    return SideBand(0, 0, pid, tid, _COMM, 0, _IDS.pack(pid, tid) + padded(comm[:_LONGEST_COMM]))
 
 
 def padded(text: bytes) -> bytes:
