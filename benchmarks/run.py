@@ -9,6 +9,7 @@ NAMES = (
     "launch",
     "repeats",
     "startup",
+    "tables",
     "scale",
     "reads",
     "samples",

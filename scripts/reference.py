@@ -34,8 +34,8 @@ SUBCOMMAND_HELPERS = (
 )
 #: The fields of `Event` that few plugins need. The rest are for every plugin.
 EVENT_FIELDS = {
-    "For presentation": "topic category bit_names expression_scale on_request headline warn_above "
-    "deprecated",
+    "For presentation": "topic defined_by category bit_names expression_scale on_request "
+    "headline warn_above deprecated",
     "For devices": "since_open min_window passive unique unasked_every",
     "For kernel events": "type config1 config2 config3 settings per_package cpus",
 }

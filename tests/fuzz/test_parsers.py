@@ -27,6 +27,7 @@ from pmuctl_drm._fdinfo import parse_client
 from pmuctl_kernel_pe._sample import parse
 from pmuctl_nvme import _admin
 from pmuctl_nvme._events import EVENTS
+from support.cpus import Cpu
 from support.data import CASES
 
 SECONDS = float(os.environ.get("PMUCTL_FUZZ_SECONDS", 0))
@@ -218,11 +219,11 @@ VALUES = st.sampled_from(
 
 
 @st.composite
-def with_a_wrong_value(draw):
-    records = [json.loads(line) for line in draw(st.sampled_from(RECORDINGS)).splitlines()]
+def with_a_wrong_value(draw, texts):
+    records = [json.loads(line) for line in draw(st.sampled_from(texts)).splitlines()]
     for _ in range(draw(st.integers(1, 3))):
         inner = records
-        while True:
+        while records:
             holder = inner
             key = draw(
                 st.sampled_from(list(holder if type(holder) is dict else range(len(holder))))
@@ -230,6 +231,8 @@ def with_a_wrong_value(draw):
             inner = holder[key]
             if not (inner and isinstance(inner, (list, dict)) and draw(st.integers(0, 9))):
                 break
+        if not records:
+            break
         if draw(st.integers(0, 4)):
             holder[key] = draw(VALUES)
         else:
@@ -238,7 +241,7 @@ def with_a_wrong_value(draw):
 
 
 @fuzz(
-    damaged(*RECORDINGS) | with_a_wrong_value(),
+    damaged(*RECORDINGS) | with_a_wrong_value(RECORDINGS),
     st.sampled_from(
         [
             "",
@@ -261,3 +264,45 @@ def test_recordings(text, options):
             arguments = ["diff", str(CASES / "recording-v1.jsonl"), str(file)]
         with mock.patch("pmuctl._cli.output.os.write", lambda _, data: len(data)):
             assert main(arguments) in (0, 2)
+
+
+EVENT = {"EventName": "A.B", "EventCode": "0xB7,0xBB", "UMask": "0x01", "CounterMask": "2"}
+EVENT |= {"MSRIndex": "0x1a6", "MSRValue": "0x10", "ScaleUnit": "64Bytes", "Filter": "inv=1"}
+METRIC = {"MetricName": "m", "MetricGroup": "g;h", "ScaleUnit": "100%"}
+INTELS_METRIC = METRIC | {"Category": "TMA", "Formula": "a / b if c else #NA", "Level": 1}
+INTELS_METRIC["Events"] = [{"Name": "A.B:c1:SUP", "Alias": "a"}, {"Name": "TSC", "Alias": "b"}]
+INTELS_METRIC["Constants"] = [{"Name": "HYPERTHREADING_ON", "Alias": "c"}]
+TABLES = [
+    json.dumps(table)
+    for table in (
+        {"Events": [EVENT, EVENT | {"EventName": "U", "Unit": "iMC"}], "Metrics": [INTELS_METRIC]},
+        [EVENT, METRIC | {"MetricExpr": "a.b / cpu@a.b@"}, {"ArchStdEvent": "A.B"}],
+        {
+            "product_configuration": {"implementer": "0x41", "part_num": "0xd49"},
+            "events": {"A.B": {"code": "0x11", "title": "t"}},
+            "metrics": {"m": {"formula": "A.B * 100", "units": "percent"}},
+            "groups": {"metrics": {"g": {"metrics": ["m"]}}},
+        },
+    )
+]
+MAP = "Family-model,Version\nGenuineIntel-6-(8F|[[:xdigit:]]+),V1,/a.json,core,,,Atom\n"
+
+
+@fuzz(
+    damaged(*TABLES) | with_a_wrong_value(TABLES),
+    st.none() | damaged(MAP),
+    st.sampled_from(["GenuineIntel-6-8F-8", "0x410fd490"]),
+)
+def test_vendor_tables(table, map_file, cpuid):
+    with tempfile.TemporaryDirectory() as root, mock.patch.dict(os.environ, PERF_CPUID=cpuid):
+        Cpu(Path(root), "sapphirerapids")
+        (folder := Path(root, "tables")).mkdir()
+        (folder / "a.json").write_bytes(os.fsencode(table))
+        if map_file is not None:
+            (folder / "mapfile.csv").write_bytes(os.fsencode(map_file))
+        said = []
+        options = ["--root", root, "--events-file", str(folder), "--set", "kernel_pe.perf=no"]
+        with mock.patch("pmuctl._cli.output.os.write", lambda _, b: said.append(b) or len(b)):
+            for command in ["list", "--plugin", "kernel_pe", "pmu", "metric"], ["explain", "g"]:
+                assert main([*command, *options]) in (0, 2)
+        assert not any(b"plugin kernel_pe" in text for text in said), said[-1]

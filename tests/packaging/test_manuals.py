@@ -20,7 +20,7 @@ def test_a_man_page_for_each_command(tmp_path):
     assert {"pmuctl.1", "pmuctl-top.1", "pmuctl-sample.1"} <= set(os.listdir(tmp_path))
     page = (tmp_path / "pmuctl-stat.1").read_text().replace("\\-", "-")
     assert "--interval-count" in page
-    assert "--topdown" not in page
+    assert "--iostat" not in page
     assert "pmuctl-stat(1)" in (tmp_path / "pmuctl.1").read_text().replace("\\-", "-")
 
 

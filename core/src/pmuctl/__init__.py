@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         PmuctlError,
         TargetError,
         UnknownRowError,
+        UsageError,
     )
     from pmuctl._api.events import Event, Metric, Modifiers, ResolvedEvent, Term
     from pmuctl._api.histogram import Histogram
@@ -118,6 +119,7 @@ __all__ = [
     "Term",
     "Trial",
     "UnknownRowError",
+    "UsageError",
     "add_target_arguments",
     "chosen_target",
     "complete_target",
@@ -143,7 +145,7 @@ __all__ = [
 _MODULES = {
     "_api.checks": "Check Comparison Trial",
     "_api.errors": "CommandError DeviceLost EventError ExpressionError NotCountedError "
-    "PluginError PmuctlError TargetError UnknownRowError",
+    "PluginError PmuctlError TargetError UnknownRowError UsageError",
     "_api.events": "Event Metric Modifiers ResolvedEvent Term",
     "_api.histogram": "Histogram",
     "_api.hooks": "API_VERSION hookimpl",

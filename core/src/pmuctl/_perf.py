@@ -2,6 +2,8 @@
 
 #: The metric groups that are counted without -e, and with each further -d.
 DEFAULT_GROUPS = ("Default", "Default2", "Default3", "Default4")
+#: The metric groups of `--td-level` 1 and 2. Each has the levels before it too.
+TOPDOWN_GROUPS = ("Topdown", "Topdown2")
 #: In an expression: the seconds for which its inputs were counted. It needs no plugin.
 DURATION = "duration_time"
 #: The constant that is 1 if CPUs are measured, and 0 if tasks are.

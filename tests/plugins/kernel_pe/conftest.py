@@ -14,6 +14,7 @@ from pmuctl._cli.main import main
 from pmuctl_kernel_pe._attr import DUMMY
 from pmuctl_kernel_pe._syscalls import Kernel
 from support.cli import json_lines
+from support.cpus import Cpu, RuleKernel
 from support.data import write_tree
 
 FORMATS = {
@@ -111,6 +112,12 @@ class FakeKernel(Kernel):
         return [[e for e in leader.group if e.attr != DUMMY] for leader in leaders]
 
 
+@pytest.fixture(autouse=True)
+def no_tables(monkeypatch):
+    """The names must not depend on which perf this machine has."""
+    monkeypatch.setenv("PMUCTL_KERNEL_PE_PERF", "no")
+
+
 @pytest.fixture
 def tree(tmp_path):
     return Tree(tmp_path)
@@ -141,6 +148,39 @@ def run(tree, kernel, capfd):
         return json_lines(captured.out + captured.err) if not status else captured.err
 
     return run
+
+
+@pytest.fixture
+def on_cpu(tmp_path, monkeypatch, capfd):
+    """Gives a `Cpu` of a model, with a `kernel` that keeps the rules and a `run` for pmuctl."""
+    made = []
+
+    def make(model=None, **rules):
+        cpu = Cpu(tmp_path / f"cpu{len(made)}", model)
+        cpu.kernel = RuleKernel(**rules)
+        made.append(cpu)
+
+        def run(command, *arguments, status=0):
+            monkeypatch.setenv("PERF_CPUID", cpu.cpuid)
+            monkeypatch.setattr(pmuctl_kernel_pe, "Kernel", lambda: cpu.kernel)
+            ended = main([command, "--root", str(cpu.root), *map(str, arguments)])
+            captured = capfd.readouterr()
+            assert ended == status, captured.err
+            return captured.out + captured.err
+
+        def metrics(*arguments, command=("--", "true")):
+            rows = json_lines(run("stat", "-j", *arguments, *command))
+            return {
+                (row["metric-unit"].split()[-1]): float(row["metric-value"])
+                for row in rows
+                if row.get("metric-value") not in (None, "nan")
+            }
+
+        cpu.run, cpu.metrics = run, metrics
+        return cpu
+
+    yield make
+    assert not any(cpu.kernel.events for cpu in made), "descriptors were left open"
 
 
 @pytest.fixture(scope="session")

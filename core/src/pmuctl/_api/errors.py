@@ -18,7 +18,11 @@ class PmuctlError(Exception):
 
 
 class UsageError(PmuctlError):
-    """An option is wrong, or conflicts with another."""
+    """An option or a setting is wrong, or conflicts with another.
+
+    `check_alias` and `list_events` of a PMU that cannot block may raise it for a setting that they
+    read late, such as a file. It ends the command.
+    """
 
 
 class OutputError(PmuctlError):

@@ -51,6 +51,8 @@ class Event:
     description: str = ""
     #: The heading it is listed under; by default the plugin's name.
     topic: str = ""
+    #: The table that defines it, if that is not the plugin's own, for `list` and `explain`.
+    defined_by: str = ""
     #: As for a `Pmu`, where it is not its PMU's.
     subject: Subject = attrs.field(default="", validator=is_subject)
     #: The word that selects it in `pmuctl list`.
@@ -185,6 +187,9 @@ class ResolvedEvent(Event):
     filter: str | None = None
     #: Events with the same number were written in one `{group}`, whose first member leads it.
     group: int | None = None
+    #: Events with the same number are read by one expression. If they would take turns on the
+    #: hardware, count them together where they fit. Several bundles may have the same event.
+    bundle: int | None = None
     #: The least time between reads, in seconds, from `every=`.
     every: float | None = None
     #: Whether a command chose it by itself. Then reading it must not wake a sleeping device.
@@ -226,7 +231,7 @@ class Metric:
     """A figure derived from events, in perf's expression language.
 
     Names in `expression` are looked up on the metric's own PMU first. A metric that several
-    devices list is computed for each of them.
+    devices or kinds of core list is computed for each of them.
     """
 
     #: What users give to `-M`.
@@ -242,6 +247,8 @@ class Metric:
     groups: tuple[str, ...] = attrs.field(default=(), converter=names)
     #: One line, for `pmuctl list`.
     description: str = ""
+    #: As for an `Event`. If this machine lacks one of its events, that is no fault of the plugin.
+    defined_by: str = ""
     #: As for a `Pmu`. By default its events', or `work` if theirs differ.
     subject: Subject = attrs.field(default="", validator=is_subject)
     #: What the figure rests on, where that varies; said beside it.

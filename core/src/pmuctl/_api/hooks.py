@@ -45,12 +45,18 @@ class Hooks:
         raise NotImplementedError
 
     @hookspec
-    def list_events(self, pmu: Pmu, probe: bool, metrics_only: bool) -> Iterable[Event | Metric]:
+    def list_events(
+        self, pmu: Pmu, probe: bool, metrics_only: bool, named: str | None
+    ) -> Iterable[Event | Metric]:
         """Yield the PMU's events and metrics, in the same order each time. Required.
 
         Only when `probe` is true may the device be asked what it supports; set `missing` on what
         it lacks. `probe` is false while names are resolved, so yield then every name that could
         exist. With `metrics_only`, events are ignored, so a long list of them may be left out.
+
+        Metrics from a costly table may wait for `probe` or `named`. That is None, unless a name
+        has turned out to be no listed metric, group or event. Then yield the metrics that have
+        this name, in lower case, or are in such a group; for `*`, all of them.
         """
         raise NotImplementedError
 

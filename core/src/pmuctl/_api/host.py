@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import attrs
@@ -64,7 +64,8 @@ class Host:
     #: A running process that stands for the target, for a PMU whose devices depend on a namespace:
     #: the first of `-p` or `-t`, or one in `target_cgroup`. None means our own namespaces.
     target_pid: int | None = attrs.field(default=None, kw_only=True)
-    #: The folder of the cgroup that is measured, if `-G` names one for all events.
+    #: The folder of the cgroup that is measured, if `-G` names one for all events. With
+    #: `--for-each-cgroup`, that of the innermost one which holds them all.
     target_cgroup: Path | None = attrs.field(default=None, kw_only=True)
 
     @classmethod
@@ -114,6 +115,26 @@ class Host:
             known.update(set(present).difference(offline))
         known.difference_update(listed)
         return tuple(sorted([*listed, *known])) if known else listed
+
+    def cpu_id(self, cpu: int = 0) -> str | None:
+        """A CPU's model as perf spells it, such as `GenuineIntel-6-8F-8` or Arm's MIDR in hex.
+
+        The variable PERF_CPUID takes its place. None if it is unknown.
+        """
+        from pmuctl._api.cpuid import cpu_id
+
+        return cpu_id(self, cpu)
+
+    def cpu_matches(self, patterns: Iterable[str], cpu: int = 0) -> list[str]:
+        """Those of the patterns that `cpu_id` fits, as in the vendors' map files.
+
+        Each is a regular expression, with or without the stepping, or a MIDR that later revisions
+        match too.
+        """
+        from pmuctl._api.cpuid import matches
+
+        identity = self.cpu_id(cpu)
+        return [pattern for pattern in patterns if identity and matches(identity, pattern)]
 
     def cpu_topology(self, cpu: int) -> tuple[int, int, int]:
         """A CPU's package, die and core numbers; -1 for one that is unknown.

@@ -43,7 +43,7 @@ BUILT_IN = {
     "doctor": "say what you can measure here, and how to measure more",
     "completion": "print a completion script for bash or zsh",
 }
-_WITH_VALUE = ("--root", "--device", "--plugin-file", "--set", "--read-timeout")
+_WITH_VALUE = ("--root", "--device", "--plugin-file", "--set", "--events-file", "--read-timeout")
 #: These load plugins, and pass standard output on to no command or terminal.
 _PRINT_RESULTS = ("list", "read", "explain", "export", "plugins", "doctor")
 #: The seconds that clean-up waits for a hung call, once the results are out.
@@ -206,6 +206,10 @@ def _run(command: Any, options: argparse.Namespace, messages: Messages) -> int:
 def _settings(command: Any, options: argparse.Namespace) -> dict[str, str]:
     """Those of `--set`, and any that a command's own options stand for."""
     settings = dict(getattr(options, "plugin_settings", ()))
+    if files := getattr(options, "events_files", ()):
+        if not all(files):
+            raise UsageError("--events-file: the path is empty")
+        settings["kernel_pe.events_file"] = "\n".join(files)
     return settings | command.settings(options) if hasattr(command, "settings") else settings
 
 

@@ -11,6 +11,7 @@ from pmuctl._cli.output import Output
 from pmuctl._formats.notes import Trouble, no_number, troubles_in
 from pmuctl._formats.style import Format, Style, totals_of
 from pmuctl._measure.rows import ALL_CPUS, NO_CGROUP
+from pmuctl._perf import TOPDOWN_GROUPS
 from pmuctl._results.figure import Figure, Note, State
 from pmuctl._results.stream import Consumer, Summary
 from pmuctl._results.table import Table
@@ -38,6 +39,10 @@ def make_format(table: Table, style: Style, output: Output | None = None) -> For
         from pmuctl._formats.bill.format import BillFormat
 
         return BillFormat(table, _fitted(style, output))
+    if any(TOPDOWN_GROUPS[-1] in metric.formula.groups for metric in table.metrics):
+        from pmuctl._formats.topdown import TopdownFormat
+
+        return TopdownFormat(table, style)
     from pmuctl._formats.human import HumanFormat
 
     return HumanFormat(table, style)

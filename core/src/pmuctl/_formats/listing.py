@@ -69,6 +69,7 @@ def as_json(offers: Iterable[Offer]) -> str:
                 "Unit": pmu.name,
             }
         record |= {"Plugin": pmu.plugin, "Reason": str(item.missing or "")}
+        record["DefinedBy"] = item.defined_by
         fields = {key: value for key, value in record.items() if value}
         records.append(json.dumps(well_formed(fields), indent="\t"))
     return "[\n" + ",\n".join(records) + ("\n]\n" if records else "]\n")
@@ -119,7 +120,8 @@ def _entry(alike: Sequence[Offer], descriptions: bool, details: bool) -> list[st
     elif descriptions:
         units = ", ".join(dict.fromkeys(pmu.name for pmu, _ in alike))
         groups = f" Groups: {', '.join(item.groups)}." if getattr(item, "groups", ()) else ""  # type: ignore[union-attr]
-        lines += _wrapped(f"[{item.description.rstrip('.')}.{groups} Unit: {units}]")
+        table = f". From {item.defined_by}" if item.defined_by else ""
+        lines += _wrapped(f"[{item.description.rstrip('.')}.{groups} Unit: {units}{table}]")
     if details:
         shown = (encoding(p, i) if isinstance(i, Event) else i.expression for p, i in alike)
         shown = (text or "the sum of its parts" for text in shown)

@@ -7,24 +7,27 @@ from collections.abc import Sequence
 
 from pmuctl._api.readings import Missing
 from pmuctl._measure.rows import Row, RowFinder
+from pmuctl._metrics.bundles import Bundles
 from pmuctl._metrics.compute import BoundMetric
 from pmuctl._metrics.formula import same_device
 from pmuctl._metrics.program import Input, Program
 
 
 def bind(programs: Sequence[Program], rows: Sequence[Row]) -> list[BoundMetric]:
-    finder = RowFinder(rows)
+    finder, bundles = RowFinder(rows), Bundles(rows)
     uses = Counter(program.formula.name for program in programs)
     return [
         metric
         for program in programs
-        for metric in _instances(program, finder, shared=uses[program.formula.name] > 1)
+        for metric in _instances(program, finder, bundles, shared=uses[program.formula.name] > 1)
     ]
 
 
-def _instances(program: Program, finder: RowFinder, shared: bool) -> list[BoundMetric]:
+def _instances(
+    program: Program, finder: RowFinder, bundles: Bundles, shared: bool
+) -> list[BoundMetric]:
     rows, formula = finder.rows, program.formula
-    found = [finder.find(wanted.name, wanted.pmu) for wanted in program.inputs]
+    found = bundles.together((w.name, finder.find(w.name, w.pmu)) for w in program.inputs)
     sites = dict.fromkeys(filter(None, (rows[n].site for ns in found for n in ns)))
     anywhere = [rows[n] for ns in found for n in ns][:1] or rows[:1]
     by_site = [_by_site(rows, numbers) for numbers in found]
@@ -126,6 +129,10 @@ def _owners(
         if len(each) > 1:
             known = list(owners)
             owners += [row for row in each if not any(_belongs(row, owner) for owner in known)]
+    # An event that one kind of core has says nothing of the other kinds.
+    sole = {each[0].pmu for each in per_input if len(each) == 1 and each[0].scope == "each"}
+    if len(kinds := [owner for owner in owners if owner.pmu in sole]) == 1:
+        owners = kinds
     if owners:
         return [(owner, True) for owner in owners]
     devices = {each[0].pmu: each[0] for each in per_input if each and each[0].scope == "device"}

@@ -188,6 +188,6 @@ def _spread(windows: Sequence[int]) -> tuple[int, float]:
 
 def _input_scaler(row: Row, wanted: Input) -> Callable[[float], float]:
     if wanted.measure in ("source_count", "aggr_nr"):
-        count = row.sources if wanted.measure == "source_count" else row.counters // row.sources
+        count = row.sources if wanted.measure == "source_count" else row.counters
         return lambda raw: count
     return scaler(row.expression_scale or row.scale, row.offset)

@@ -9,6 +9,7 @@ from pmuctl._api.events import Metric
 from pmuctl._api.pmu import Pmu
 from pmuctl._api.readings import Missing
 from pmuctl._measure.rows import Row
+from pmuctl._resolve.search import is_kind_of_core
 
 
 class Formula(NamedTuple):
@@ -48,7 +49,9 @@ class Formula(NamedTuple):
         return f"{self.phase}: {self.expression}" if self.phase else self.expression
 
     @classmethod
-    def of(cls, metric: Metric, pmu: Pmu | None) -> Formula:
+    def of(cls, metric: Metric, lister: Pmu) -> Formula:
+        """What counts on CPUs belongs to no one PMU, unless that is one kind of core's."""
+        pmu = lister if is_kind_of_core(lister) or not lister.scope.per_cpu else None
         return cls(
             metric.name,
             metric.expression,

@@ -42,8 +42,10 @@ class HostMetricNames(MetricNames):
         self._pmus: dict[str, Pmu] = {}
         self._probed: dict[Pmu, list[Metric]] = {}
         self._no_metrics: set[str] = set()
-        #: By a metric's name and PMU: the plugin that listed it, and its expression.
-        self._authors: dict[tuple[str, str], tuple[str, str]] = {}
+        #: The names of those that were looked up one by one, and so make no whole group.
+        self._unlisted_names: set[str] = set()
+        #: By a metric's name and PMU: the plugin that listed it, its expression, and its table.
+        self._authors: dict[tuple[str, str], tuple[str, str, str]] = {}
         self._resolved: dict[tuple[str, str], list[ResolvedEvent]] = {}
 
     def metrics(self, name: str) -> Sequence[Formula]:
@@ -51,25 +53,62 @@ class HostMetricNames(MetricNames):
         if folded not in self.defined and folded not in self._no_metrics:
             self.define(self._listed(name, lambda metric: metric.name.lower() == folded))
             self._no_metrics.add(folded)
+            if folded not in self.defined and self._may_be_unlisted(name):
+                self._unlisted(name)
         return super().metrics(name)
 
     def group(self, name: str) -> list[Formula]:
-        known = super().group(name)
-        listed = self._listed(name, lambda metric: name.lower() in map(str.lower, metric.groups))
+        known = self._known_group(name)
+        listed = self._listed(name, _is_in(name))
         names = {formula.name for formula in known}
+        if not (listed or known):
+            listed = [f for f in self._unlisted(name) if name.lower() in map(str.lower, f.groups)]
+            listed = [f for own in dict.fromkeys(f.name for f in listed) for f in self.metrics(own)]
         return [formula for formula in listed if formula.name not in names] + known
 
+    def _known_group(self, name: str) -> list[Formula]:
+        return [each for each in super().group(name) if each.name not in self._unlisted_names]
+
+    def _may_be_unlisted(self, name: str) -> bool:
+        if "/" in name or ":" in name or any(given_name(event) == name for event in self.given):
+            return False
+        if self._known_group(name) or self._offered(name, _is_in(name)):
+            return False
+        return not self._catalog._is_plain_event(name)
+
+    def _unlisted(self, name: str) -> list[Formula]:
+        """Defines the tables' metrics of this name or group, unless their names are taken."""
+        found = [self._adopt(metric, pmu) for pmu, metric in self._catalog._unlisted_metrics(name)]
+        new = [formula for formula in found if formula.name.lower() not in self.defined]
+        self._unlisted_names.update(formula.name for formula in new)
+        self.define(new)
+        return found
+
+    def _adopt(self, metric: Metric, pmu: Pmu) -> Formula:
+        formula = Formula.of(metric, pmu)
+        self._pmus[pmu.name] = pmu
+        if not (formula.expression or formula.missing):
+            formula = self._total(formula)
+        self._authors[metric.name, formula.pmu] = pmu.plugin, formula.expression, metric.defined_by
+        return formula
+
     def vetted(self, formula: Formula) -> Formula:
-        author, expression = self._authors.get((formula.name, formula.pmu), ("", None))
+        author, expression, table = self._authors.get((formula.name, formula.pmu), ("", None, ""))
         if formula.typed or formula.expression != expression:
             return formula
         try:
             for program in compile_for_each_device(formula, self):
                 RequiredEvents(self, []).add(program)
         except ExpressionError as error:
-            why = self._catalog._blame(author, f"in the metric {formula.name}", str(error))
+            if table:
+                why = Missing(f"it cannot be computed here: {error.reason}", unsupported=True)
+            else:
+                why = self._catalog._blame(author, f"in the metric {formula.name}", str(error))
             return formula._replace(expression="0", missing=why)
         return formula
+
+    def defined_by(self, formula: Formula) -> str:
+        return self._authors.get((formula.name, formula.pmu), ("", "", ""))[2]
 
     def is_of_device(self, formula: Formula) -> bool:
         pmu = self._pmus.get(formula.pmu)
@@ -79,22 +118,15 @@ class HostMetricNames(MetricNames):
 
     def known_names(self) -> set[str]:
         metrics = [metric for pmu in self._catalog.pmus() for metric in self._catalog._metrics(pmu)]
+        metrics += [metric for _, metric in self._catalog._unlisted_metrics("*")]
         return super().known_names() | {n for m in metrics for n in (m.name, *m.groups)}
 
     def _listed(self, name: str, wanted: Callable[[Metric], bool]) -> list[Formula]:
         """The wanted metrics as each device defines them once it has said what it supports."""
         offered = self._offered(name, wanted)
         present = {metric.name for pmu, metric in offered if not pmu.absent}
-        formulas = []
-        for pmu, metric in offered:
-            if pmu.absent and metric.name in present:
-                continue  # as the stand-in for one maker's cards, beside another's card
-            formula = _formula(metric, pmu)
-            if not (formula.expression or formula.missing):
-                formula = self._total(formula)
-            formulas.append(formula)
-            self._authors[metric.name, formula.pmu] = pmu.plugin, formula.expression
-        return formulas
+        # The stand-in for one maker's cards is left out beside another's card.
+        return [self._adopt(m, pmu) for pmu, m in offered if not (pmu.absent and m.name in present)]
 
     def _offered(self, name: str, wanted: Callable[[Metric], bool]) -> list[tuple[Pmu, Metric]]:
         catalog = self._catalog
@@ -118,8 +150,8 @@ class HostMetricNames(MetricNames):
             return total._replace(expression="0", missing=fault)
         total, shares = total_of(
             total,
-            [_formula(metric, pmu) for pmu, metric in offered if not pmu.absent],
-            [_formula(metric, pmu) for pmu, metric in offered if pmu.absent],
+            [Formula.of(metric, pmu) for pmu, metric in offered if not pmu.absent],
+            [Formula.of(metric, pmu) for pmu, metric in offered if pmu.absent],
         )
         self.define([total, *shares])
         return total
@@ -145,9 +177,8 @@ class HostMetricNames(MetricNames):
 
     def find_constant(self, kind: str, name: str, pmu: str) -> Value:
         if kind == "strcmp_cpuid_str":
-            from pmuctl._metrics.cpuid import is_this_cpu
-
-            return float(is_this_cpu(self._catalog.host, name))
+            cpus = self._pmus[pmu].cpus if pmu in self._pmus else None
+            return float(bool(self._catalog.host.cpu_matches([name], cpus[0] if cpus else 0)))
         if (kind, name) == ("constant", TARGET_CPU):
             return float(bool(self._target.cpus))
         try:
@@ -180,8 +211,8 @@ class HostMetricNames(MetricNames):
         return raw if isinstance(raw, Missing) else float(scaler(event.scale, event.offset)(raw))
 
 
-def _formula(metric: Metric, pmu: Pmu) -> Formula:
-    return Formula.of(metric, None if pmu.scope.per_cpu else pmu)
+def _is_in(group: str) -> Callable[[Metric], bool]:
+    return lambda metric: group.lower() in map(str.lower, metric.groups)
 
 
 class RequiredEvents:
@@ -201,9 +232,14 @@ class RequiredEvents:
         for index, row in _by_row(events):
             self._rows.setdefault(_signature(row), index)
 
-    def add(self, program: Program) -> None:
+    def add(self, program: Program) -> dict[int, list[str]]:
+        """Returns the names by which the program reads each row, by its first event's index."""
+        read: dict[int, list[str]] = {}
         for wanted in program.inputs:
             if wanted.name in self._labels and "/" not in wanted.name:
+                for index, row in _by_row(self.events):
+                    if wanted.name in (row[0].label, given_name(row[0])):
+                        read.setdefault(index, []).append(wanted.name)
                 continue  # named by name=
             key = wanted.name, wanted.pmu
             if key not in self._met:
@@ -211,6 +247,9 @@ class RequiredEvents:
                 self._met[key] = [self._index_of(row, wanted.name) for _, row in rows]
             if not (program.formula.overview or program.formula.hides_events):
                 self.hidden.difference_update(self._met[key])
+            for index in self._met[key]:
+                read.setdefault(index, []).append(wanted.name)
+        return read
 
     def _index_of(self, row: list[ResolvedEvent], name: str) -> int:
         index = self._rows.setdefault(_signature(row), len(self.events))

@@ -370,7 +370,12 @@ class Program:
         fitting = [d for d in definitions if d.pmu == own.pmu] or [
             d for d in definitions if same_device(d, own)
         ]
-        if not fitting and len(definitions) == 1:
+        # The only one there is serves every device, but no other kind of core.
+        if (
+            not fitting
+            and len(definitions) == 1
+            and not definitions[0].scope == own.scope == "each"
+        ):
             fitting = [d for d in definitions if same_device(d, own) is None]
         return fitting[0] if len(fitting) == 1 else Missing(f"{own.pmu} has no {name}")
 

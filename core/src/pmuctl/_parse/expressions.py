@@ -181,7 +181,7 @@ def split_metrics(text: str) -> list[tuple[str, str | None]]:
 
     named: list[tuple[str, str | None]] = []
     for item in items:
-        parts = re.fullmatch(r"\s*([\w.+-]+)\s*(?:=(?!=)(.*))?", item, re.DOTALL)
+        parts = re.fullmatch(r"\s*([\w.+%-]+)\s*(?:=(?!=)(.*))?", item, re.DOTALL)
         if parts is None:
             raise ExpressionError(
                 "expected a metric, a group or name=expression",

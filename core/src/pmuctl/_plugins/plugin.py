@@ -49,7 +49,7 @@ def describe(cause: BaseException) -> str:
 
 
 class Plugin:
-    """Its methods raise only `PluginError` and, where a hook may, `EventError`."""
+    """Its methods raise only `PluginError` and, where a hook may, `EventError` or `UsageError`."""
 
     def __init__(
         self, entry: Entry, workers: Workers | None = None, timeout: float = _LEAST_HOOK_TIMEOUT
@@ -189,14 +189,18 @@ class Plugin:
         except BaseException as cause:
             if isinstance(cause, EventError) and hook != "list_events":
                 raise
+            if isinstance(cause, UsageError) and self._settings and not pmu.may_block:
+                raise
             if isinstance(cause, Overdue) and self._overdue is None:
                 self._overdue = cause
             raise self.fault(f"in {hook}", cause) from cause
 
     def list_events(
-        self, pmu: Pmu, *, probe: bool, metrics_only: bool = False
+        self, pmu: Pmu, *, probe: bool, metrics_only: bool = False, named: str | None = None
     ) -> list[Event | Metric]:
-        hook = self.bind("list_events", pmu=pmu, probe=probe, metrics_only=metrics_only)
+        hook = self.bind(
+            "list_events", pmu=pmu, probe=probe, metrics_only=metrics_only, named=named
+        )
         listed: list[Any] = self._ask(
             "list_events", pmu, lambda: _checked("list_events", hook() or (), Event, Metric)
         )
@@ -272,6 +276,7 @@ def _check_fields(item: Any) -> None:
         texts, numbers = [item.expression, item.unit, item.description, *item.groups], [item.scale]
         numbers += [item.at_most or 0]
     texts += [getattr(item, field, None) or "" for field in ("caveat", "source", "adds_to")]
+    texts.append(getattr(item, "defined_by", ""))
     why = item.absent if isinstance(item, Pmu) else item.missing
     if not isinstance(why, Missing | None):
         raise TypeError(f"why {item.name!r} is missing or absent must be given as a Missing")

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
+from pmuctl._api.cpuid import cpu_model
 from pmuctl._api.histogram import Histogram
 from pmuctl._api.pmu import Scope
 from pmuctl._api.readings import Missing
@@ -21,7 +22,6 @@ from pmuctl._measure.rows import Row
 from pmuctl._measure.tick import Tick
 from pmuctl._measure.timeline import Timeline
 from pmuctl._measure.totals import ends, joined_rows
-from pmuctl._metrics.cpuid import cpu_model
 from pmuctl._metrics.formula import Formula
 from pmuctl._perf import TARGET_CPU
 from pmuctl._record import schema
@@ -258,7 +258,7 @@ def _metrics_on_offer(query: Query, defined: list[Formula]) -> list[Formula]:
     on_cpus = {pmu.plugin for pmu in used if pmu.scope.per_cpu}
     taken = {formula.name.lower() for formula in defined}
     return [
-        Formula.of(metric, None if pmu.scope.per_cpu else pmu)
+        Formula.of(metric, pmu)
         for pmu in (query.catalog.pmus(*sorted({pmu.plugin for pmu in used})) if used else ())
         if pmu in used or (pmu.scope.per_cpu and pmu.plugin in on_cpus)
         for metric in query.catalog._metrics(pmu)

@@ -188,7 +188,7 @@ class Catalog:
                 pmus += filter(self._wanted, self._registry.pmus(plugin))
                 if plugin.error and plugin.entry.declares_name(name):
                     self._registry.report(plugin.error)
-        return pmus
+        return [pmu for pmu in pmus if pmu not in self._search.other_cores]
 
     def _fault_among_knowing(self, name: str) -> Missing | None:
         """That of a plugin which declares the name, and could not say what it has."""
@@ -209,6 +209,23 @@ class Catalog:
             return self._lookup.metrics(pmu)
         except PluginError:
             return []
+
+    def _unlisted_metrics(self, name: str) -> list[tuple[Pmu, Metric]]:
+        """Those of this name or group that plugins keep in costly tables."""
+        found: list[tuple[Pmu, Metric]] = []
+        for pmu in self._pmus_knowing(name):
+            try:
+                found += [(pmu, metric) for metric in self._lookup.unlisted_metrics(pmu, name)]
+            except PluginError as fault:
+                self._registry.report(fault)
+        return found
+
+    def _is_plain_event(self, name: str) -> bool:
+        """Whether a PMU knows the name without a costly table."""
+        try:
+            return any(self._lookup.find(pmu, name) for pmu in self._pmus_knowing(name))
+        except (EventError, PluginError):
+            return True  # resolving it says what is wrong
 
     def _resolve_from(self, first: Pmu | None, text: str, *, merge: bool) -> list[ResolvedEvent]:
         return resolve_text(self._search, text, merge=merge, first=first)

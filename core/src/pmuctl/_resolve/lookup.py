@@ -36,6 +36,13 @@ class Lookup:
             self._metrics[pmu] = [item for item in listed if isinstance(item, Metric)]
         return self._metrics[pmu]
 
+    def unlisted_metrics(self, pmu: Pmu, name: str) -> list[Metric]:
+        plugin = self._plugins[pmu.plugin]
+        if not plugin.has_hook("list_events", "named"):
+            return []
+        listed = plugin.list_events(pmu, probe=False, metrics_only=True, named=name.lower())
+        return [item for item in listed if isinstance(item, Metric)]
+
     def forget(self, pmu: Pmu) -> None:
         self._listed.pop(pmu, None)
         self._metrics.pop(pmu, None)

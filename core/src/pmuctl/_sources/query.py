@@ -35,7 +35,8 @@ class Query:
     """Resolves metrics and assertions, and adds the events they need to those asked for.
 
     `adjust` is applied to each added event, for options that hold for all. `globs` are the events
-    that were asked for by a glob, which may come to match more.
+    that were asked for by a glob, which may come to match more. `bundled` asks PMUs to count each
+    expression's events at the same times.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class Query:
         adjust: Callable[[ResolvedEvent], ResolvedEvent] = lambda event: event,
         globs: Iterable[EventSpec] = (),
         over_time: bool = False,
+        bundled: bool = True,
     ) -> None:
         self.catalog = catalog
         self.target = target
@@ -61,8 +63,10 @@ class Query:
         self.names: HostMetricNames | None = None
         self._keys: dict[int, list[str]] = {}
         self._hidden: set[int] = set()
+        self._copies: set[int] = set()
         self._table: Table | None = None
         if metrics or rules:
+            from pmuctl._metrics.bundles import Bundler
             from pmuctl._metrics.host_names import HostMetricNames, RequiredEvents
             from pmuctl._metrics.names import select_metrics, select_rules
 
@@ -71,12 +75,17 @@ class Query:
             self.metrics = select_metrics(self.names, metrics)
             self.rules = select_rules(self.names, rules)
             required = RequiredEvents(self.names, self.events)
+            read = []
             for program in (*self.metrics, *self.rules):
                 if not over_time:
                     refuse_over_time(program)
-                required.add(program)
+                read.append(required.add(program))
             self._add_uncounted(self.names, required)
-            self._keys, self._hidden = required.keys, required.hidden
+            bundler = Bundler(self.events, required.keys)
+            for rows in read if bundled else ():
+                bundler.add(rows)
+            self._keys, self._copies = required.keys, bundler.copies
+            self._hidden = required.hidden | bundler.copies
         #: For each PMU that may learn of new names: the globs and names that may match them.
         self.growing: dict[Pmu, list[str]] = {e.pmu: [] for e in self.events if e.pmu.news}
         for spec in globs:
@@ -162,6 +171,8 @@ class Query:
         for index, keys in self._keys.items():
             for number in layout.event_rows[index]:
                 row = rows[number]._replace(asked=index < self._asked)
+                if index in self._copies:  # which only its bundle's keys mean
+                    row = row._replace(keys=(), aliases=())
                 rows[number] = row._replace(keys=(*row.keys, *keys), hidden=index in self._hidden)
         return rows
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pmuctl import (
     Capability,
@@ -15,6 +16,7 @@ from pmuctl import (
     Pmu,
     Reading,
     ResolvedEvent,
+    Setting,
     Target,
     Term,
     hookimpl,
@@ -50,9 +52,23 @@ API_VERSION = 2
 TYPE_RANGE = range(0x80000000)
 
 
+def _paths(text: str) -> list[str]:
+    paths = [os.path.expanduser(path) for path in text.split("\n")]
+    for path in paths:
+        if not os.path.exists(path):
+            raise ValueError(f"'{path}' does not exist")
+    return paths
+
+
+SETTINGS = [
+    Setting("events_file", "Vendors' tables, as for --events-file: a path a line", parse=_paths),
+    Setting("perf", "The perf whose events and metrics to use; 'no' for none", default="perf"),
+]
+
+
 @hookimpl
-def discover(host: Host) -> list[Pmu]:
-    return _pmus.discover(host, Kernel(), _probe)
+def discover(host: Host, settings: Mapping[str, Any] = {}) -> list[Pmu]:
+    return _pmus.discover(host, Kernel(), _probe, settings)
 
 
 def _probe(source: _pmus.Source, flag: Capability) -> bool | None:
@@ -64,13 +80,19 @@ def _probe(source: _pmus.Source, flag: Capability) -> bool | None:
 
 
 @hookimpl
-def list_events(pmu: Pmu, probe: bool, metrics_only: bool) -> Iterable[Event | Metric]:
+def list_events(
+    pmu: Pmu, probe: bool, metrics_only: bool, named: str | None = None
+) -> Iterable[Event | Metric]:
     if not metrics_only:
         yield from _names.catalogue(pmu.state, probe)
-    if pmu.name == "software":
+    if pmu.name == "software" and named is None:
         from pmuctl_kernel_pe._metrics import metrics
 
         yield from metrics(pmu.state.machine)
+    if (probe or named) and (pmu.name == "software" or pmu.state.is_hybrid):
+        from pmuctl_kernel_pe._cpu_metrics import cpu_metrics
+
+        yield from cpu_metrics(pmu.state, named or "*")
 
 
 @hookimpl

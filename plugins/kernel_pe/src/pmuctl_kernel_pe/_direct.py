@@ -17,6 +17,7 @@ from pmuctl_kernel_pe import _direct_why as messages
 from pmuctl_kernel_pe._direct_portable import PortableReader
 from pmuctl_kernel_pe._direct_why import Route
 from pmuctl_kernel_pe._open import open_batch
+from pmuctl_kernel_pe._plan import is_fraction
 from pmuctl_kernel_pe._syscalls import Kernel
 
 try:
@@ -46,6 +47,8 @@ def open_direct(
             "this CPU has several kinds of core, each with a counter of its own; "
             f"name one, such as {first.label}, and keep the thread on its CPUs"
         )
+    elif is_fraction(first):
+        why = "a top-down event is read together with slots"
     elif native is None:
         why = messages.NOT_BUILT
     elif machine.kernel.read is not os.read:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import struct
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from pmuctl import DeviceLost, Missing, Reading
@@ -45,26 +46,35 @@ def read_size(members: int) -> int:
     return 8 * (_HEADER + members)
 
 
+def _unpacker(members: Sequence[int]) -> Callable[[bytes], tuple[int, ...]]:
+    """Gives the header and these members' values."""
+    unpack = struct.Struct(f"{_HEADER + max(members) + 1}Q").unpack_from
+    if list(members) == list(range(len(members))):
+        return unpack
+    pick = itemgetter(*range(_HEADER), *(_HEADER + member for member in members))
+    return lambda data: pick(unpack(data))
+
+
 def offline(cpu: int) -> DeviceLost:
     return DeviceLost(f"CPU {cpu} went offline")
 
 
 class Handle:
-    """The handle of `read`. Each group is its leader, its size, and how many members are events."""
+    """The handle of `read`. Each group is its leader, its size, and each event's member."""
 
     def __init__(
         self,
         kernel: Kernel,
         cpu: int | None,
-        groups: Sequence[tuple[int, int, int]],
+        groups: Sequence[tuple[int, int, Sequence[int]]],
         review: Review | None = None,
     ) -> None:
         self.review = review
         self._kernel = kernel
         self._cpu = cpu
         self._groups = [
-            (leader, read_size(members), struct.Struct(f"{_HEADER + events}Q").unpack_from, events)
-            for leader, members, events in groups
+            (leader, read_size(size), _unpacker(members), len(members))
+            for leader, size, members in groups
         ]
 
     def read(self) -> list[Reading]:

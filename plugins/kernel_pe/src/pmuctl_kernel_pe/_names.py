@@ -27,7 +27,7 @@ def is_glob(name: str) -> bool:
 
 
 def catalogue(source: Source, probe: bool) -> Iterator[Event]:
-    """All the events that have names. With `probe`, also libpfm4's, and what the CPU lacks."""
+    """All the events that have names. With `probe`, also the vendors', and what the CPU lacks."""
     if probe and source.is_core:
         from pmuctl_kernel_pe._probes import Probes
 
@@ -39,7 +39,7 @@ def catalogue(source: Source, probe: bool) -> Iterator[Event]:
     if source.type == TRACEPOINT:
         yield from source.machine.tracefs.catalogue(explain=probe)
     if probe and (source.is_core or source.is_uncore):
-        yield from _vendor_catalogue(source)
+        yield from _unshadowed(source, _vendor_events(source).catalogue(source))
 
 
 def _generic_events(source: Source) -> Iterator[Event]:
@@ -76,10 +76,12 @@ def find(source: Source, name: str) -> list[Event]:
 def find_vendor(source: Source, name: str) -> list[Event]:
     if source.type == SOFTWARE and name in source.machine.hidden:
         raise EventError(f"sysfs names the PMU {name}, but its folder cannot be read", SHOW_SYSFS)
-    if not (source.is_core or source.is_uncore):
+    if source.type == SOFTWARE and (why := _vendor_events(source).why_unknown(name)):
+        raise why  # which counts only if no other PMU has the name
+    if not (source.is_core or source.is_uncore) or (is_glob(name) and ":" in name):
         return []
     if is_glob(name):
-        return [] if ":" in name else _matching(_vendor_catalogue(source), name)
+        return _unshadowed(source, _matching(_vendor_events(source).matching(source), name))
     return _vendor_events(source).find(source, name)
 
 
@@ -89,9 +91,8 @@ def _vendor_events(source: Source) -> VendorEvents:
     return source.machine.helper(VendorEvents, source.machine)
 
 
-def _vendor_catalogue(source: Source) -> list[Event]:
-    listed = _vendor_events(source).catalogue(source)
-    return [event for event in listed if not _is_shadowed(source, event.name)]
+def _unshadowed(source: Source, events: list[Event]) -> list[Event]:
+    return [event for event in events if not _is_shadowed(source, event.name)]
 
 
 def _is_shadowed(source: Source, name: str) -> bool:
@@ -134,7 +135,10 @@ def _find_with_colon(source: Source, name: str) -> list[Event]:
         # After a known event the colon starts mistyped modifiers, which the core explains better.
         # libpfm4 puts one before a unit mask.
         for each in () if is_glob(left) else source.machine.sources:
-            if find(each, left) or find_vendor(each, name) or find_vendor(each, left):
+            is_cpus = each.is_core or each.is_uncore
+            if find(each, left) or (
+                is_cpus and (find_vendor(each, name) or find_vendor(each, left))
+            ):
                 return []
         raise
 

@@ -9,12 +9,15 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+import attrs
+
 from pmuctl import Missing, Narrowed, Opened, ResolvedEvent, Target
 from pmuctl_kernel_pe import _attr
 from pmuctl_kernel_pe._attr import DUMMY, Attr, attr_of
 from pmuctl_kernel_pe._generic import CLOCKS, SOFTWARE
-from pmuctl_kernel_pe._groups import DOES_NOT_FIT, open_member, plan
+from pmuctl_kernel_pe._groups import DOES_NOT_FIT, open_member
 from pmuctl_kernel_pe._handle import Handle, offline, read_retrying, read_size
+from pmuctl_kernel_pe._plan import SLOTS, Planned, apart, plan
 from pmuctl_kernel_pe._syscalls import Location
 
 if TYPE_CHECKING:
@@ -44,6 +47,8 @@ class _Group:
     def __init__(self) -> None:
         self.descriptors: list[int] = []
         self.positions: list[int] = []
+        #: For each position, the member that counts it.
+        self.members: list[int] = []
 
     @property
     def leader(self) -> int:
@@ -58,9 +63,9 @@ def open_batch(
         raise offline(target.cpu)
     opener = _Opener(machine, events, Location(target, cleanup))
     cleanup.callback(opener.close)
-    for positions in plan(events, on_cpu=target.cpu is not None):
-        opener.open_group(positions)
-    groups = [group for group in opener.groups if group.descriptors]
+    for planned in plan(events, target.cpu is not None, opener.fits):
+        opener.open_group(planned)
+    groups = [group for group in opener.groups if group.positions]
     if target.cpu is not None:
         opener.detect_offlining(groups)
     review = None
@@ -73,7 +78,7 @@ def open_batch(
     if not opener.location.on_exec:
         for group in groups:
             machine.kernel.enable(group.leader)
-    shapes = [(group.leader, len(group.descriptors), len(group.positions)) for group in groups]
+    shapes = [(group.leader, len(group.descriptors), group.members) for group in groups]
     return Opened(
         Handle(machine.kernel, target.cpu, shapes, review),
         opener.outcomes,
@@ -110,24 +115,30 @@ class _Opener:
         for descriptor in reversed(self.groups.pop().descriptors):
             self.kernel.close(descriptor)
 
-    def open_group(self, positions: list[int]) -> None:
+    def fits(self, planned: Planned) -> bool:
+        from pmuctl_kernel_pe._fit import Trials
+
+        return self.machine.helper(Trials, self.machine).fits(self.events, self.location, planned)
+
+    def open_group(self, planned: Planned) -> None:
+        positions = [position for counter in planned.counters for position in counter]
         events = [self.events[position] for position in positions]
         may_split = events[0].group is None or any(event.modifiers.weak for event in events)
         # A task that starts while its parent's group is half built inherits that half. Then
         # the group cannot be read for as long as the task lives, or refuses further members.
-        running = self.location.inherit and not self.location.on_exec and len(positions) > 1
+        running = self.location.inherit and not self.location.on_exec
+        running &= len(planned.counters) + planned.needs_slots > 1
         for attempts_left in reversed(range(_ATTEMPTS_ON_A_RUNNING_THREAD if running else 1)):
-            group = self._build(positions)
+            group = self._build(planned)
             fits = not any(self.outcomes[position] is _GROUP_TOO_BIG for position in positions)
             readable = not running or self._readable(group)
             if readable and (fits or not (may_split or attempts_left)):
                 return
             self._discard_last()
-        for position in positions:
-            if may_split:
-                self._build([position])
-            else:
-                self.outcomes[position] = _KEPT_FORKING
+        for part in apart(self.events, planned) if may_split else ():
+            self._build(part)
+        for position in () if may_split else positions:
+            self.outcomes[position] = _KEPT_FORKING
 
     def _readable(self, group: _Group) -> bool:
         members = len(group.descriptors)
@@ -135,14 +146,16 @@ class _Opener:
             read_retrying(self.kernel, group.leader, read_size(members), timeout=0.01) is not None
         )
 
-    def _build(self, positions: list[int]) -> _Group:
+    def _build(self, planned: Planned) -> _Group:
         """Opens what it can as one group, which the first event that opens leads."""
         group = _Group()
         self.groups.append(group)
-        first = self.events[positions[0]]
+        first = self.events[min(map(min, planned.counters))]  # as written, whichever leads
         leading = attr_of(first, first.modifiers).flags & _attr.LEADER_ONLY
-        for position in positions:
-            event = self.events[position]
+        members = [(self.events[counter[0]], counter) for counter in planned.counters]
+        if planned.needs_slots:
+            members.insert(0, (attrs.evolve(members[0][0], config=SLOTS), []))
+        for event, positions in members:
             attr = attr_of(event, event.modifiers).having(_attr.INHERIT * self.location.inherit)
             if group.descriptors:
                 attr = attr.having(0, without=_attr.LEADER_ONLY)
@@ -150,9 +163,12 @@ class _Opener:
                 attr = attr._replace(read_format=_attr.GROUP_WITH_TIMES).having(
                     leading | _attr.DISABLED | _attr.ENABLE_ON_EXEC * self.location.on_exec
                 )
-            outcome = self.outcomes[position] = self._join(group, event, attr)
-            if not isinstance(outcome, Missing):
-                group.positions.append(position)
+            outcome = self._join(group, event, attr)
+            for position in positions:
+                self.outcomes[position] = outcome
+                if not isinstance(outcome, Missing):
+                    group.positions.append(position)
+                    group.members.append(len(group.descriptors) - 1)
         return group
 
     def _join(self, group: _Group, event: ResolvedEvent, attr: Attr) -> Missing | Narrowed | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -39,6 +39,8 @@ _ALL_OFFLINE = Missing("all the CPUs of this PMU are offline", unsupported=True)
 # How the PMUs of a CPU with several kinds of core are named.
 _ARM_CORES = ("armv", "apple_")
 _KINDS_OF_CORE = ("cpu_", *_ARM_CORES)
+#: The seconds for looking a name up, which may mean running perf.
+TABLE_TIMEOUT = 30
 _DETAILS = (".scale", ".unit", ".snapshot", ".per-pkg")
 SHOW_SYSFS = "in a container, mount all of the host's /sys (docker run -v /sys:/sys:ro)"
 _KINDS_HIDDEN = Missing(
@@ -50,8 +52,9 @@ _KINDS_HIDDEN = Missing(
 class Machine:
     """What the PMUs of one discovery share."""
 
-    def __init__(self, host: Host, kernel: Kernel) -> None:
+    def __init__(self, host: Host, kernel: Kernel, settings: Mapping[str, Any] = {}) -> None:
         self.host = host
+        self.settings = settings
         self.kernel = kernel
         self.sources: list[Source] = []
         #: The PMUs that sysfs names, but whose folders are masked.
@@ -159,9 +162,9 @@ class Source:
         return self.type << PMU_TYPE_SHIFT if self.is_hybrid else 0
 
 
-def discover(host: Host, kernel: Kernel, probe: _Probe) -> list[Pmu]:
+def discover(host: Host, kernel: Kernel, probe: _Probe, settings: Mapping[str, Any]) -> list[Pmu]:
     """`probe` finds a PMU's capability out by trial."""
-    machine = Machine(host, kernel)
+    machine = Machine(host, kernel, settings)
     devices = host.sys / "bus/event_source/devices"
     names = list_folder(devices)
     found: dict[int, Source] = {}
@@ -196,7 +199,7 @@ def _pmu(source: Source, taken: set[str], probe: _Probe) -> Pmu:
     model = source.text("caps/pmu_name") if source.is_core else None
     return Pmu(
         source.name,
-        aliases=[alias for alias in _aliases(source) if alias not in taken],
+        aliases=[alias for alias in aliases_of(source) if alias not in taken],
         index=source.type,
         labels={"model": model} if model else {},
         sysfs_path=source.folder,
@@ -205,6 +208,7 @@ def _pmu(source: Source, taken: set[str], probe: _Probe) -> Pmu:
         cpus=source.cpus if source.is_uncore or source.is_hybrid else None,
         merges=not source.is_core and any(_without_instance(n) != n for n in _names(source)),
         may_block=False,
+        timeout=TABLE_TIMEOUT,
         capabilities={},
         probe_capability=partial(probe, source),
         absent=source.absent,
@@ -216,7 +220,7 @@ def _names(source: Source) -> list[str]:
     return [source.name, *filter(None, [source.second_name])]
 
 
-def _aliases(source: Source) -> list[str]:
+def aliases_of(source: Source) -> list[str]:
     """Its name and its second name, each with and without `uncore_` and the instance's number."""
     aliases = []
     for name in _names(source):

@@ -173,9 +173,7 @@ class Reasons:
         ):
             return _unsupported(f"the {pmu} PMU counts for whole CPUs, not for tasks", "add -a")
         if event.name.startswith("topdown-") and "slots" in event.pmu.state.event_files:
-            return _unsupported(
-                "top-down events count only in a group led by slots", "write {slots,topdown-...}"
-            )
+            return _unsupported("top-down events can only be counted, and take no further terms")
         return None
 
     def _any_cpu(self, event: ResolvedEvent) -> int:

@@ -82,6 +82,20 @@ def sysfs_event(source: Source, file: str) -> Event:
         return attrs.evolve(event, missing=Missing(reason, unsupported=True))
 
 
+def defined_event(source: Source, described: Event, text: str) -> Event:
+    """The event that a table defines by terms, as a file in `events/` does."""
+    event = attrs.evolve(described, type=source.type, config=0)
+    try:
+        terms = _parse_terms(text)
+        if source.is_uncore and "cmask" not in source.formats:  # the same field, renamed
+            name = next((n for n in ("thresh", "threshold") if n in source.formats), "cmask")
+            terms = tuple(t._replace(name=name) if t.name == "cmask" else t for t in terms)
+        return attrs.evolve(event, state=terms, **_encode(source, event, terms))
+    except EventError as error:
+        reason = f"{event.defined_by} defines it as {text}, but {error.reason}"
+        return attrs.evolve(event, missing=Missing(reason, unsupported=True))
+
+
 def _detail(source: Source, file: str, what: str) -> str | None:
     if f"{file}.{what}" not in source.event_details:
         return None

@@ -24,9 +24,10 @@ def kept_out(host: Host, members: Sequence[ResolvedEvent]) -> Missing | None:
     alone = members[0].modifiers.exclusive
     if not (counters > 1 or (counters and alone)) or not has_watchdog(host):
         return None
+    split = "add --metric-no-group" if members[0].bundle else "split the group"
     return Missing(
         f"it never got all the counters that its group needs at once, and {WATCHDOG_IS_ON}",
-        f"{WATCHDOG_OFF}, or {'leave out :e' if alone else 'split the group'}",
+        f"{WATCHDOG_OFF}, or {'leave out :e' if alone else split}",
     )
 
 

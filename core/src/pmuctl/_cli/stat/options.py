@@ -12,6 +12,7 @@ from pmuctl._cli.output import UNICODE
 from pmuctl._cli.stat.places import add_place_arguments
 from pmuctl._cli.targets import add_target_arguments
 from pmuctl._formats.style import Style
+from pmuctl._perf import TOPDOWN_GROUPS
 
 #: perf's options that pmuctl lacks, and what to use in their place.
 _LACKING = {
@@ -25,7 +26,6 @@ _LACKING = {
     "--no-affinity": None,
     "--pmu-filter": "use --cputype, or name the PMU, as in uncore_imc_0/clockticks/",
     "--iostat": None,
-    "--metric-no-group": "leave it out: a metric's events are never grouped",
     "--metric-no-merge": None,
     "--metric-no-threshold": None,
     "--percore-show-thread": "use --per-core",
@@ -33,8 +33,6 @@ _LACKING = {
     "--record-tpebs": None,
     "--tpebs-mode": None,
     "--smi-cost": None,
-    "--td-level": None,
-    "--topdown": "load the processor's metrics with --metrics-file",
 }
 
 
@@ -63,6 +61,14 @@ class _Command(argparse.Action):
 
 def _delay(text: str) -> float:
     return -1.0 if text.strip() == "-1" else duration("ms", zero=True)(text)
+
+
+def _topdown_level(text: str) -> int:
+    if (level := whole_number(0)(text)) > len(TOPDOWN_GROUPS):
+        raise argparse.ArgumentTypeError(
+            f"there are {len(TOPDOWN_GROUPS)} levels; a vendor's table may have -M TopdownL{level}"
+        )
+    return level or 1  # as in perf
 
 
 def _separator(text: str) -> str:
@@ -179,6 +185,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_expression_arguments(what)
     add_work_arguments(what)
     add("-d", "--detailed", action="count", default=0, help="add cache figures; up to -ddd")
+    add("--topdown", action="store_true", help="show what the CPU's pipeline was busy with")
+    add("--td-level", type=_topdown_level, metavar="N", help="--topdown to this depth: 1 or 2")
+    add(
+        "--metric-no-group",
+        action="store_true",
+        help="do not count each metric's events as a group",
+    )
     add("-n", "--null", action="store_true", help="count no default events")
     add_level_arguments(what)
     add("--cputype", metavar="KIND", help="on a hybrid CPU, only this kind of core, such as atom")
@@ -260,6 +273,8 @@ def refuse(conflicts: Sequence[tuple[object, str]]) -> None:
 def check(options: argparse.Namespace) -> None:
     """Tidies the options, and raises `UsageError` for those that conflict."""
     options.selectors = options.selectors or []
+    if options.topdown or options.td_level:
+        options.metrics = [TOPDOWN_GROUPS[(options.td_level or 1) - 1], *options.metrics]
     refuse(
         [
             (

@@ -21,7 +21,7 @@ from pmuctl._measure import tasks
 from pmuctl._measure.launcher import launch_bias
 from pmuctl._measure.rows import Split
 from pmuctl._parse.events import EventSpec, parse_events
-from pmuctl._perf import DEFAULT_GROUPS
+from pmuctl._perf import DEFAULT_GROUPS, TOPDOWN_GROUPS
 from pmuctl._resolve.catalog import Catalog
 from pmuctl._resolve.modifiers import with_default_levels
 from pmuctl._sources.query import Query
@@ -272,10 +272,14 @@ class Request:
                     adjust=self._adjust_added,
                     globs=globs,
                     over_time=bool(options.interval),
+                    bundled=not options.metric_no_group,
                 )
             except UnknownMetricError as error:
                 if error.name in groups:
                     continue
+                if error.name in TOPDOWN_GROUPS:
+                    plugins = self._catalog._describe_plugins()
+                    raise UsageError("no plugin in use has top-down shares", plugins) from None
                 raise
             if options.metric_only and not query.metrics:
                 raise UsageError("--metric-only needs a metric", "add -M")
