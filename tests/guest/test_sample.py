@@ -1,5 +1,7 @@
 """`pmuctl sample` on a CPU PMU, beside perf record, and with a real drive in the group."""
 
+import re
+
 import pytest
 
 from support.cli import json_lines
@@ -78,3 +80,27 @@ def test_a_throttled_clock_gains_no_more_than_the_time_that_passed(guest, clock)
     first, *later = [line for line in samples_in(lines) if line["cpu"] == 0]
     passed = later[-1]["time_ns"] - first["time_ns"]
     assert 0 < sum(line["values"][clock] or 0 for line in later) <= 1.1 * passed
+
+
+def test_perf_data_names_a_modules_functions_and_leaves_the_drive_out(guest):
+    group = "{nvme:nvme_setup_cmd,nvme0/smart_data_units_written/}:S"
+    write = "dd if=/dev/zero of=/dev/nvme0n1 bs=4096 count=5 oflag=direct status=none"
+    done = guest.run(f"pmuctl sample -j -g --perf-data /tmp/ours.data -e '{group}' -- {write}")
+    script = guest.run("perf script -i /tmp/ours.data -F event,ip,sym,dso").stdout
+    summary = json_lines(done.stdout)[-1]
+    assert "smart_data_units_written/: not in /tmp/ours.data" in done.stderr
+    assert script.count("nvme:nvme_setup_cmd:") == summary["samples"] >= 5
+    assert re.search(r" nvme_setup_cmd \(.*nvme.core", script) and len(summary["devices"]) == 1
+    assert re.search(r" vfs_write \(\[kernel.kallsyms\]\)", script)
+
+
+def test_perf_data_has_the_sums_of_hardware_members(arm64_guest):
+    done = arm64_guest.run(
+        f"pmuctl sample -j -g --perf-data /tmp/ours.data -e '{{cycles,instructions}}:Su' "
+        f"-c {PERIOD} -a -- {LOOP}"
+    )
+    script = arm64_guest.run("perf script -i /tmp/ours.data -G -F comm,period,event,ip,dso").stdout
+    assert "the hardware's counters for" not in done.stderr
+    for name, ours in json_lines(done.stdout)[-1]["totals"].items():
+        assert sum(map(int, re.findall(rf"(\d+) +{name}:", script))) == ours > PERIOD
+    assert re.search(r"(?m)^ *sh .*/dash\)", script)
