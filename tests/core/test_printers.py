@@ -35,6 +35,14 @@ rows = st.builds(
     place=texts,
     cgroup=texts,
 )
+# Sizes are written otherwise on each side of these.
+sizes = st.builds(
+    lambda digits, power, off: digits * 10**power + off,
+    st.sampled_from([1, 2, 125, 9995]),
+    st.integers(0, 14),
+    st.integers(-1, 1),
+)
+values = st.integers(-(2**128), 2**128) | st.integers(0, 10**13) | sizes
 styles = st.builds(
     Style,
     form=st.sampled_from(["human", "csv", "json"]),
@@ -51,7 +59,7 @@ styles = st.builds(
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)
-@given(st.lists(st.tuples(rows, st.integers(-(2**128), 2**128), st.integers(1, 3))), styles)
+@given(st.lists(st.tuples(rows, values, st.integers(1, 3))), styles)
 def test_templates_follow_the_rules(columns, style):
     shown, raws, times = ([column[at] for column in columns] for at in range(3))
     for at, row in enumerate(shown):
@@ -63,3 +71,16 @@ def test_templates_follow_the_rules(columns, style):
     lines = (form.event_line("t ", number, view.figure(number), None) for number in table.shown)
     form.event_lines("earlier ", view)
     assert form.event_lines("t ", view) == "".join(lines)
+
+
+def test_sizes_at_each_change_of_prefix_and_of_decimals():
+    edges = [digits * 10**power for digits in (1, 9995, 12345) for power in range(14)]
+    raws = [edge + off for edge in edges for off in (-1, 0, 1)]
+    times = [5] * len(raws)
+    table = Table([Row("bytes", "bytes", "disk", unit="B")] * len(raws))
+    view, form = (
+        View(table, Tick(5, 5, raws, times, times, times)),
+        make_format(table, Style(intervals=True)),
+    )
+    lines = (form.event_line("", number, view.figure(number), None) for number in table.shown)
+    assert form.event_lines("", view) == "".join(lines)

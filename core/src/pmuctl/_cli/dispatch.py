@@ -22,7 +22,8 @@ from pmuctl._cli.arguments import Parser, command_parser
 from pmuctl._cli.messages import Messages
 from pmuctl._cli.output import keep_stdout_for_results, say, show
 from pmuctl._plugins import watchdog
-from pmuctl._plugins.entries import COMMANDS, entry_points
+from pmuctl._plugins.entries import COMMANDS
+from pmuctl._plugins.installed import entry_points
 from pmuctl._plugins.plugin import describe, hook_timeout
 from pmuctl._plugins.registry import disabled_by
 from pmuctl._resolve.catalog import Catalog
@@ -163,7 +164,7 @@ class _Guarded:
     """A plugin's command, whose faults become errors that name its distribution."""
 
     def __init__(self, name: str, point: Any) -> None:
-        self._about = f"the command {name} of {point.dist.name if point.dist else 'a plugin'}"
+        self._name, self._point = name, point
         self._command = self._guard(point.load)
         self.__doc__ = self._command.__doc__
 
@@ -173,7 +174,8 @@ class _Guarded:
         except (PmuctlError, BrokenPipeError):
             raise
         except BaseException as cause:
-            raise PluginError(f"{self._about} failed: {describe(cause)}") from cause
+            about = f"the command {self._name} of {self._point.dist.field('Name')}"
+            raise PluginError(f"{about} failed: {describe(cause)}") from cause
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         self._guard(lambda: self._command.add_arguments(parser))

@@ -105,7 +105,8 @@ class HumanFormat(Format):
         row = self.rows[number]
         if row.bit_names:
             return None
-        to_text = numbers.brief_formatter(row) or numbers.integer_formatter(row)
+        brief = numbers.brief_formatter(row)
+        to_text = brief or numbers.integer_formatter(row)
         thousands, point = self._separator(row), self._point
         labels, scale, grouped = _labels(row, lasting_notes(row)), row.scale, numbers.grouped
         # No text of a row's own holds a NUL: it is not printable.
@@ -121,9 +122,11 @@ class HumanFormat(Format):
             return value(raw) + (f"{named}{size[0]}{rest}" if size else after)
 
         if row.unit == "B":
-            return Form(before, with_size, "", "\n")
-        if (thousands, point) == ("", "."):
-            return Form(before, lambda raw: to_text(raw).rjust(18), after, "\n")
+            is_usual = (thousands, point, row.offset) == (",", ".", 0) and not scale % 1
+            quick = is_usual and numbers.size_formatter(row, 18, named, rest, with_size)
+            return Form(before, quick or with_size, "", "\n")
+        if (thousands, point) == ("", ".") and not brief:
+            return Form(before, numbers.integer_formatter(row, 18), after, "\n")
         return Form(before, value, after, "\n")
 
     def _separator(self, row: Row) -> str:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import locale
 import math
+from bisect import bisect
 from collections.abc import Callable, Sequence
 
 from pmuctl._api.readings import Missing
 from pmuctl._measure.rows import Row
-from pmuctl._measure.scaling import is_whole, scaler
+from pmuctl._measure.scaling import fraction, is_whole, scaler
 from pmuctl._results.figure import Figure
 from pmuctl._results.view import TOLERANCE
 
@@ -71,25 +72,27 @@ def human_formatter(row: Row, *, is_float: bool = False) -> Callable[[float], st
     return float_formatter(row) if is_float else brief_formatter(row) or plain_formatter(row)
 
 
-def integer_formatter(row: Row) -> Callable[[int], str]:
+def integer_formatter(row: Row, width: int = 0) -> Callable[[int], str]:
     """As `plain_formatter`, and quicker, for raw values that are known to be integers."""
-    if (row.scale, row.offset) == (1, 0):
+    if (row.scale, row.offset, width) == (1, 0, 0):
         return str
-    if is_whole(row.scale, row.offset):
-        times, plus = int(scaler(row.scale)(1)), int(scaler(row.offset)(1))
-        return lambda raw: str(raw * times + plus)
+    times, plus, over = fraction(row.scale, row.offset)
+    if over == 1:
+        return lambda raw: str(raw * times + plus).rjust(width)
     if row.per_cpu:
-        return plain_formatter(row)
-    return _exact_formatter(row.scale, row.offset, row.kind == "gauge")
+        return lambda raw: f"{(raw * times + plus) / over:.2f}".rjust(width)
+    return _exact_formatter(times, plus, over, width, row.kind == "gauge")
 
 
 @functools.lru_cache(maxsize=64)
-def _exact_formatter(scale: float, offset: float, repeats: bool) -> Callable[[int], str]:
+def _exact_formatter(
+    times: int, plus: int, over: int, width: int, repeats: bool
+) -> Callable[[int], str]:
     """Sensors move in coarse steps, so their few values are worth remembering."""
-    value = scaler(scale, offset)
 
     def to_text(raw: int) -> str:
-        return exact(value(raw))
+        text = repr(value := (raw * times + plus) / over)
+        return (exact(value) if text[-2] == "." or "e" in text else text).rjust(width)
 
     return functools.lru_cache(maxsize=1024)(to_text) if repeats else to_text
 
@@ -164,6 +167,30 @@ def marked_kinds(figure: Figure) -> set[str]:
 def size_remark(value: float, unit: str) -> list[str]:
     """Many bytes are also shown with a prefix."""
     return [" ".join(readable(value, unit))] if unit == "B" and abs(value) >= 10_000 else []
+
+
+def size_formatter(
+    row: Row, width: int, before: str, after: str, otherwise: Callable[[int], str]
+) -> Callable[[int], str]:
+    """Whole bytes in thousands, then their `size_remark` between two texts, and quicker."""
+    times, limits = int(row.scale), [10_000]
+    shapes: list[tuple[int, str, str] | None] = [None]
+    for step, prefix in enumerate(_PREFIXES[1:4], 1):
+        unit = 1000**step
+        limits += [9995 * unit // 1000 + 1] * (step > 1) + [9995 * unit // 10]
+        shapes += [(unit, ".2f", f" {prefix}B{after}")] * (step > 1)
+        shapes += [(unit, ".1f", f" {prefix}B{after}")]
+    shapes.append(None)
+
+    def to_text(raw: int) -> str:
+        size = raw * times
+        if (shape := shapes[bisect(limits, size)]) is None:
+            return otherwise(raw)
+        unit, decimals, end = shape
+        prefixed = format(size / unit, decimals) if size % unit else size // unit
+        return f"{format(size, ',').rjust(width)}{before}{prefixed}{end}"
+
+    return to_text
 
 
 def range_remark(figure: Figure, *, with_mean: bool) -> str:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from pmuctl._api.events import ResolvedEvent
@@ -64,6 +65,9 @@ class Meter:
         self._host, self._target, self._split = catalog.host, target, split
         #: When each batch that has a schedule of its own was last read.
         self._read_ns: dict[Batch, int] = {}
+        #: Intervals that have been read and not yet given out, before and after the accounts.
+        self._held: deque[Sweep] = deque()
+        self._finished: deque[Tick] = deque()
         try:
             self.layout = self._open(events, ())
         except BaseException:
@@ -178,6 +182,45 @@ class Meter:
         now, _, late = self._read(due, wait, cancelled)
         return None if late and cancelled() else self._end_interval(now, is_last)
 
+    @property
+    def can_hold(self) -> bool:
+        """Whether what is to be read does not depend on what the readings were."""
+        return self._accounts.counting and not (self._read_ns or self.reader.growing)
+
+    def hold_tick(self, cancelled: Callable[[], object], wait: float) -> bool:
+        """As `tick_unless`, but only reads, and says whether the interval has ended.
+
+        Python is several times quicker once it is warm, so ticks are cheaper to finish together.
+        """
+        sweep = self.reader.read(self.reader.everything, wait, cancelled)
+        if sweep[2] and cancelled():
+            self._add(sweep)
+            return False
+        self._held.append(sweep)
+        return True
+
+    @property
+    def held(self) -> int:
+        return len(self._held)
+
+    def has_held_since(self, time_ns: int) -> bool:
+        return bool(self._finished or (self._held and self._held[0][0] <= time_ns))
+
+    def held_ticks(self) -> Iterator[Tick]:
+        """They come before any tick that has been returned since they were held."""
+        while self._finished or self._held:
+            yield self._finished.popleft() if self._finished else self._finish_held()
+
+    def _finish_held(self) -> Tick:
+        sweep = self._held.popleft()
+        self._accounts.add(sweep)
+        return self._close_interval(sweep[0], False)
+
+    def _catch_up(self) -> None:
+        """The accounts take sweeps in their order."""
+        while self._held:
+            self._finished.append(self._finish_held())
+
     def tick_at_mark(self, cancelled: Callable[[], object]) -> Tick:
         """Ends an interval early, by reading everything."""
         due = Schedule(self.reader.everything.batches)
@@ -207,11 +250,16 @@ class Meter:
 
         `overran` says why this is well after the target's end, if it is.
         """
+        now = self._read(self.reader.everything, None, None)[0]
         if overran is not None:
             self._accounts.mark_overrun(overran)
-        return self._end_interval(self._read(self.reader.everything, None, None)[0], True)
+        return self._end_interval(now, True)
 
     def _end_interval(self, now: int, is_last: bool = False) -> Tick:
+        self._catch_up()
+        return self._close_interval(now, is_last)
+
+    def _close_interval(self, now: int, is_last: bool) -> Tick:
         if self._new_cpus and (why := self._new_cpus.look(now, is_last=is_last)):
             self._accounts.mark_cpus(why)
         tick = self._accounts.end_interval(now)
@@ -233,6 +281,7 @@ class Meter:
         return sweep
 
     def _add(self, sweep: Sweep) -> None:
+        self._catch_up()
         if self.reader.grown:
             self._join(sweep)
         self._accounts.add(sweep)

@@ -21,10 +21,15 @@ def is_whole(scale: float, offset: float) -> bool:
     return scale == int(scale) and offset == int(offset)
 
 
+def fraction(scale: float, offset: float = 0) -> tuple[int, int, int]:
+    """The integers of `(raw * times + plus) / over`."""
+    (times, over), (plus, plus_over) = _ratio(scale), _ratio(offset)
+    return times * plus_over, plus * over, over * plus_over
+
+
 def scaler(scale: float, offset: float = 0) -> Callable[[float], float]:
     """`raw * scale + offset`: an exact int for whole figures, else the nearest float."""
-    (times, over), (plus, plus_over) = _ratio(scale), _ratio(offset)
-    if over == plus_over == 1:
+    times, plus, over = fraction(scale, offset)
+    if over == 1:
         return lambda raw: raw * times + plus
-    times, plus, over = times * plus_over, plus * over, over * plus_over
     return lambda raw: (raw * times + plus) / over

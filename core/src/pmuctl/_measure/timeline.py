@@ -11,6 +11,12 @@ from pmuctl._measure.tick import Tick
 
 #: How often to look at a task that gives no descriptor to wait on.
 _LOOK_NS = 20_000_000
+#: A run that is killed loses at most so much.
+_LONGEST_HOLD_NS = 100_000_000
+#: Holding more ticks saves little more.
+_MOST_HELD = 10
+#: The time that is left free before a tick is due.
+_MARGIN_NS = 200_000
 _FOR_EVER = float("inf")
 
 
@@ -58,12 +64,17 @@ class Timeline:
         """Each whole interval's tick, or `count` of them. If it ends sooner, a last one is due."""
         return filter(None, self.steps(count))
 
-    def steps(self, count: int | None = None) -> Iterator[Tick | None]:
-        """As `ticks`, with None after each `wake`."""
+    def steps(self, count: int | None = None, *, prompt: bool = True) -> Iterator[Tick | None]:
+        """As `ticks`, with None after each `wake`.
+
+        Unless it is `prompt`, short intervals are read on time and given out a few together. Those
+        that are left at the end are the meter's `held_ticks`.
+        """
         meter, ending, interval = self._meter, self._ending, self._interval
         step = max(int(interval * 1e9), 1) if interval else 0
         # Ticks keep to a grid, so that the time they take never adds up to a drift.
         beat = meter.start_ns + step if step else None
+        most_held = 0 if prompt or not step else min(_LONGEST_HOLD_NS // step, _MOST_HELD)
         taken, cancelled = 0, self.cannot_wait
         if ending._has_come(()):
             return
@@ -90,11 +101,24 @@ class Timeline:
             now = monotonic_ns()
             if beat is not None and interval and beat <= now:
                 beat += ((now - beat) // step + 1) * step
-                wait = (beat - now) / 1e9
-                if tick := meter.tick_unless(cancelled, interval, wait, is_last=taken + 1 == count):
+                wait, is_last = (beat - now) / 1e9, taken + 1 == count
+                if most_held > 1 and not is_last and meter.can_hold:
+                    taken += meter.hold_tick(cancelled, wait)
+                    too_old = beat - _LONGEST_HOLD_NS
+                    if meter.held >= most_held or meter.has_held_since(too_old):
+                        yield from self._held_ticks(beat, too_old)
+                elif tick := meter.tick_unless(cancelled, interval, wait, is_last=is_last):
                     taken += 1
+                    yield from meter.held_ticks()
                     yield tick
             elif poll is not None and poll <= now:
                 meter.poll(_FOR_EVER if beat is None else (beat - now) / 1e9, cancelled)
             if alarm is not None and alarm <= now:
                 self._alarms.pop(0)[1]()
+
+    def _held_ticks(self, beat: int, too_old: int) -> Iterator[Tick]:
+        """As many as there is time for before the beat, but at least one, and any that are old."""
+        for tick in self._meter.held_ticks():
+            yield tick
+            if monotonic_ns() + _MARGIN_NS > beat and not self._meter.has_held_since(too_old):
+                return

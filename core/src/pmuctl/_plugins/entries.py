@@ -7,12 +7,9 @@ import re
 import sys
 from collections.abc import Callable
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Any
 
 from pmuctl._api.errors import PluginError
-
-if TYPE_CHECKING:
-    from importlib_metadata import EntryPoint
+from pmuctl._plugins.installed import Distribution, EntryPoint, entry_points
 
 PLUGINS = "pmuctl.plugins"
 COMMANDS = "pmuctl.commands"
@@ -44,7 +41,9 @@ class Entry:
     `source` is its distribution, or words for where it comes from.
     """
 
-    def __init__(self, name: str, load: Callable[[], object], source: Any = "this program") -> None:
+    def __init__(
+        self, name: str, load: Callable[[], object], source: Distribution | str = "this program"
+    ) -> None:
         self.name = name
         self.load = load
         self.bare_names: list[str] = []
@@ -55,18 +54,11 @@ class Entry:
 
     @property
     def distribution(self) -> str:
-        return self._source if isinstance(self._source, str) else self._metadata("Name")
+        return self._source if isinstance(self._source, str) else self._source.field("Name")
 
     @property
     def version(self) -> str:
-        return "" if isinstance(self._source, str) else self._metadata("Version")
-
-    def _metadata(self, key: str) -> str:
-        try:
-            metadata = self._source.metadata
-            return str(metadata[key]) if metadata else "unknown"
-        except Exception:  # a damaged installation must still be reportable
-            return "unknown"
+        return "" if isinstance(self._source, str) else self._source.field("Version")
 
     def declares_name(self, name: str) -> bool:
         return any(_could_match(glob.lower(), name.lower()) for glob in self.bare_names)
@@ -81,29 +73,6 @@ class Entry:
 
     def declares_pmu(self, name: str) -> bool:
         return any(_could_match(glob, name) for glob in self.pmu_names)
-
-
-def entry_points(*groups: str) -> list[EntryPoint]:
-    """The installed entry points of `groups`. A distribution with damaged metadata has none."""
-    from importlib_metadata import distributions
-
-    found: list[EntryPoint] = []
-    seen = set()
-    # Python lists a zip file that is seldom there, and trying it would import zipfile.
-    for distribution in distributions(path=[p for p in sys.path if os.path.exists(p or ".")]):
-        try:
-            # Parsing every distribution's entry points would cost more than looking for ours.
-            if "[pmuctl." not in (distribution.read_text("entry_points.txt") or ""):
-                continue
-            points = [point for point in distribution.entry_points if point.group in groups]
-            # The folder's name spares a parse of the metadata.
-            name = getattr(distribution, "_normalized_name", None) or distribution.name
-        except Exception:
-            continue
-        if name not in seen:  # the first on sys.path hides the others
-            seen.add(name)
-            found += points
-    return found
 
 
 _launchers: list[EntryPoint] | None = None
@@ -123,7 +92,7 @@ def installed_entries() -> list[Entry]:
     by_object = {}
     for point in points:
         if point.group == PLUGINS:
-            entries.append(Entry(point.name, point.load, point.dist or "unknown"))
+            entries.append(Entry(point.name, point.load, point.dist))
             by_object[id(point.dist), point.value] = entries[-1]
     for point in points:
         if point.group in (BARE_NAMES, PMU_NAMES) and (

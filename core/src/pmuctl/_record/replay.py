@@ -55,8 +55,11 @@ class Excerpt(NamedTuple):
 
 
 class _Run:
-    def __init__(self, table: Table, header: Header, excerpt: Excerpt | None) -> None:
-        self.totals = RunTotals(table, header.interval)
+    def __init__(
+        self, table: Table, header: Header, excerpt: Excerpt | None, totalled: bool
+    ) -> None:
+        totalled = totalled or bool(table.rules or table.over_time or excerpt)
+        self.totals = RunTotals(table, header.interval, totalled=totalled)
         self.cut: Missing | None = None
         #: When the excerpt's first tick began, and when its last ended.
         self.covered: tuple[int, int] | None = None
@@ -107,7 +110,7 @@ class Replay:
     """Iterate it once. Afterwards, `notice` says if anything is amiss with the recording.
 
     Without `additions`, it has only the events, and not even the recorded metrics. `adapt`
-    changes the records as they are read.
+    changes the records as they are read. Unless it is `totalled`, runs have totals only for rules.
     """
 
     def __init__(
@@ -116,8 +119,10 @@ class Replay:
         additions: Additions | None,
         excerpt: Excerpt | None = None,
         adapt: Callable[[Iterable[Record]], Iterable[Record]] | None = None,
+        *,
+        totalled: bool = True,
     ) -> None:
-        self._adapt = adapt
+        self._adapt, self._totalled = adapt, totalled
         self.notice: str | None = None
         #: The latest run's.
         self.setup = Setup()
@@ -151,7 +156,7 @@ class Replay:
                 yield from run.end(None) if run else ()
                 if record is not self.setup:
                     self.setup, table = record, self._table(record)
-                run = self._run = _Run(table, recording.header, self._excerpt)
+                run = self._run = _Run(table, recording.header, self._excerpt, self._totalled)
                 runs += 1
                 yield RunStart(table)
                 continue

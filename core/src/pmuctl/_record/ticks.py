@@ -14,6 +14,7 @@ from pmuctl._measure.tick import Tick
 from pmuctl._record.schema import LARGEST
 
 _LONGEST_TIME = 1 << 100
+_RARE_KEYS = frozenset(["floats", "missing", "partial", "lost", "restarts", "slack", "lags"])
 
 
 def decode_tick(
@@ -67,17 +68,17 @@ def _columns(
         set(map(type, numbers)) == {int} and max(-min(numbers), max(numbers)) < LARGEST
     ):
         raise ValueError("a value is not a whole number")
+    windows = _expand(record["window"], rows) if "window" in record else ()
+    if _RARE_KEYS.isdisjoint(record) and _is_time(times[0]) and _is_time(times[1]):
+        return Tick(*times, raws, enabled, running, windows)
     missing, partial, lost = (
-        {row: reasons[id] for row, id in _by_row(record[key], rows).items()}
-        if key in record
-        else {}
+        {row: reasons[id] for row, id in _by_row(record.get(key, {}), rows).items()}
         for key in ("missing", "partial", "lost")
     )
     for row, why in missing.items():
         if raws[row] is not None:
             raise ValueError("a value is there and missing too")
         raws[row] = why
-    windows = _expand(record["window"], rows) if "window" in record else ()
     restarts, slack = record.get("restarts", 0), _by_row(record.get("slack", {}), rows)
     lags = {row: Lag(*lag) for row, lag in _by_row(record.get("lags", {}), rows).items()}
     of_lags = (time for lag in lags.values() for time in (*lag[:2], lag[3]))
@@ -96,7 +97,7 @@ def _overlaid(tick: Tick, apart: Tick, numbers: list[int], rows: int) -> Tick:
         both[name] = [*getattr(tick, name), *getattr(apart, name)]
     for name in ("slack", "partial", "lost", "lags"):
         moved = {first + row: each for row, each in getattr(apart, name).items()}
-        both[name] = getattr(tick, name) | moved
+        both[name] = {**getattr(tick, name), **moved}
     places = {number: first + at for at, number in enumerate(numbers)}
     return tick._replace(**both).rearranged([places.get(row, row) for row in range(rows)])
 

@@ -22,7 +22,7 @@ class Windows:
     def add_to(self, tick: Tick) -> Tick:
         duration, enabled = tick.duration_ns, tick.enabled
         windows = [duration] * len(self._rows)
-        alike = enabled and _is_near(min(enabled), duration) and _is_near(max(enabled), duration)
+        alike = enabled and all(_is_near(time, duration) for time in set(enabled))
         if alike and not (self._owed or tick.partial or self._has_sums):
             return tick._replace(windows=windows)
         for number, (row, raw) in enumerate(zip(self._rows, tick.raws, strict=True)):

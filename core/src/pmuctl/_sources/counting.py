@@ -29,6 +29,10 @@ class Counting:
         self.totals.join(table := self._query.table(self._layout))
         return Join(table), self.totals.add(tick)
 
+    def _with_held(self, tick: Tick) -> Iterator[Item]:
+        yield from map(self.totals.add, self.meter.held_ticks())
+        yield from self.items(tick)
+
     def marks(self, cancelled: Callable[[], object]) -> Iterator[Item]:
         """For each mark that is waiting: the tick that it ends, and itself."""
         for _ in range(self._work.waiting if self._work else 0):
@@ -44,7 +48,7 @@ class Counting:
         assert self._work is not None
         # First, as the program may be waiting.
         mark = self._work.take_mark(self.meter.reader.swept_ns)
-        yield from self.items(tick)
+        yield from self._with_held(tick)
         self.totals.mark(mark)
         yield mark
 
@@ -63,7 +67,7 @@ class Counting:
         while tick is not None and work is not None and work.waiting:
             yield from self._marked(tick)
             tick = meter.tick_after_end()
-        yield from self.items(tick) if tick is not None else ()
+        yield from self._with_held(tick) if tick is not None else ()
         if work is not None:
             work.close()
         return times

@@ -49,6 +49,8 @@ class RunSpec(NamedTuple):
     #: Times are in seconds.
     interval: float | None = None
     interval_count: int | None = None
+    #: Whether someone waits for each tick. If not, short intervals may come a little late.
+    is_watched: bool = True
     timeout: float | None = None
     #: Below 0, counting begins only when it is switched on from outside.
     delay: float = 0
@@ -236,7 +238,7 @@ class Runner:
             timeline.after(delay + spec.timeout, time_out)
         self._dismissed = False
         overran, number = None, 0
-        for tick in timeline.steps(spec.interval_count):
+        for tick in timeline.steps(spec.interval_count, prompt=spec.is_watched):
             if tick is None:
                 yield from counting.marks(timeline.cannot_wait)
                 continue

@@ -68,7 +68,8 @@ def report_file(
             regrouping = Regrouping(header, split).applied
             style = style._replace(aggregation=split.aggregation)
         additions = Additions.of(options.metrics, options.rules, options.metrics_file)
-        replay = Replay(recording, additions, excerpt, regrouping)
+        totalled = bool(kinds or style.summary or not style.intervals)
+        replay = Replay(recording, additions, excerpt, regrouping, totalled=totalled)
         output = None if kinds else output
         printer = Printer(style, output, messages, totals_only=options.summary_only)
         page = Page(options.html, header) if options.html else None

@@ -38,7 +38,7 @@ class Files(Consumer):
         )
         #: None with `--quiet`, unless a file was asked for.
         self.counts = counts_output(options, quiet=options.quiet or is_silent)
-        if options.interval_clear and self.counts and not os.isatty(_descriptor_of(options)):
+        if options.interval_clear and self.counts and not shows_on_terminal(options):
             raise UsageError("--interval-clear needs a terminal to write to", "leave it out")
         path = self.recording_path
         self.recording = None if path is None else _recording(options, path)
@@ -86,11 +86,10 @@ def _make_folder(path: str) -> None:
         raise UsageError(f"cannot make the folder {path}: {cause}") from None
 
 
-def _descriptor_of(options: argparse.Namespace) -> int:
-    """That of the counts; -1 if they go to a path."""
+def shows_on_terminal(options: argparse.Namespace) -> bool:
     if options.log_fd is not None:
-        return int(options.log_fd)
-    return STDERR if options.output in (None, "-") else -1
+        return os.isatty(options.log_fd)
+    return options.output in (None, "-") and os.isatty(STDERR)
 
 
 def counts_output(options: argparse.Namespace, *, quiet: bool) -> Output | None:

@@ -15,6 +15,7 @@ from pmuctl._api.pmu import Scope
 from pmuctl._api.readings import Missing
 from pmuctl._api.secrets import concealed
 from pmuctl._api.target import Target
+from pmuctl._cli.stat.files import shows_on_terminal
 from pmuctl._cli.stat.options import format_style
 from pmuctl._cli.targets import chosen_target
 from pmuctl._measure import tasks
@@ -121,6 +122,7 @@ class Request:
             totalled=bool(options.summary or options.rules or over_time or not options.interval),
             interval=options.interval or None,
             interval_count=options.interval_count or None,
+            is_watched=shows_on_terminal(options) and not options.quiet,
             timeout=options.timeout,
             delay=options.delay,
             omits_delay=options.delay > 0 and not options.control,
