@@ -39,7 +39,8 @@ def _instances(
     left_out = _left_out_of_sums(program, rows, found)
     metrics = []
     for owner, several in owners:
-        for place, cgroup in sites or [(row.place, "") for row in anywhere] or [("", "")]:
+        places = _sites_of(owner, rows, found) or sites or [(row.place, "") for row in anywhere]
+        for place, cgroup in places or [("", "")]:
             inputs = [
                 left_out.get(wanted.name)
                 or _input(
@@ -81,6 +82,14 @@ def _instances(
             )
             metrics.append(BoundMetric(program, rows, inputs, about))
     return metrics
+
+
+def _sites_of(owner: Row, rows: Sequence[Row], found: list[list[int]]) -> list[tuple[str, str]]:
+    """For a kind of core, the places that have some of it."""
+    own = (
+        rows[n] for ns in found for n in ns if owner.scope == "each" and rows[n].pmu == owner.pmu
+    )
+    return list(dict.fromkeys(filter(None, (row.site for row in own))))
 
 
 def _subject(inputs: Sequence[Row]) -> str:
