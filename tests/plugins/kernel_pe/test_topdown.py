@@ -174,6 +174,6 @@ def test_a_deeper_level_is_refused(on_cpu):
 def test_a_place_is_judged_only_for_its_own_kind_of_core(on_cpu, split):
     cpu = on_cpu("alderlake", count=counting(LARGE | SMALL))
     said = cpu.run("stat", "-a", split, "--topdown", "--assert", "topdown_retiring > 20", "true")
-    assert "not counted" not in said and said.count("retiring") == (4 if split == "-A" else 2)
+    assert "not counted" not in said and said.count("%  retiring") == (4 if split == "-A" else 2)
     cpu.run("stat", "-a", split, "--assert", "cycles >= 0", "true")
     cpu.run("stat", "-a", split, "--assert", "topdown_retiring > 27", "true", status=3)
