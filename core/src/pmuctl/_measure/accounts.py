@@ -100,6 +100,8 @@ class Accounts:
 
     def mark_overrun(self, why: Missing) -> None:
         """Marks the counters that do not stop with the target."""
+        if not (self.counting or self._counted_ns):
+            return
         for number, row in enumerate(self._layout.rows):
             if row.kind == "counter" and not row.counts_tasks:
                 self._sums.lost[number] = why
@@ -110,6 +112,11 @@ class Accounts:
             is_sum = row.counts_tasks and (not row.per_cpu or not row.place.startswith("CPU"))
             if is_sum and not row.failure:
                 self._sums.lost[number] = why
+
+    def mark_batches(self, batches: Iterable[Batch], why: Missing) -> None:
+        """Marks the rows that these add to."""
+        for batch in batches:
+            self._sums.lost.update(dict.fromkeys(self._layout.batch_rows.get(batch, ()), why))
 
     def pause(self, now_ns: int) -> None:
         self._settle(now_ns, for_good=True)

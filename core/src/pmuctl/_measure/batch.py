@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import errno
 import math
+import os
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from pmuctl._api.errors import BadReadingError, DeviceLost, PluginError, PmuctlError
@@ -29,6 +31,13 @@ def safe_gap(event: ResolvedEvent) -> float | None:
     if event.wraps_at and event.max_rate:
         return min(event.wraps_at * abs(event.scale) / event.max_rate, event.max_gap or math.inf)
     return event.max_gap
+
+
+def inode_of(folder: Path) -> int | None:
+    try:
+        return os.stat(folder).st_ino
+    except OSError:
+        return None
 
 
 class Opening:
@@ -72,6 +81,8 @@ class Batch:
         #: Each event's index among all of the meter's.
         self.indexes = indexes
         self.target = target
+        #: From before the opening, to tell its cgroup from a later one of the same name.
+        self.cgroup_inode = inode_of(target.cgroup) if target.cgroup else None
         self.pmu = pmu
         self.device = catalog._registry.key(pmu)
         self.queue = catalog._registry.queue(pmu)

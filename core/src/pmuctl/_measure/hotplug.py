@@ -25,9 +25,9 @@ class NewCpus:
         has_more = any(read_text(folder / n) not in (None, online) for n in ("possible", "present"))
         return cls(host, cpus) if has_more and set(cpus) == set(host.online_cpus()) else None
 
-    def look(self, now_ns: int, *, is_last: bool) -> Missing | None:
+    def look(self, now_ns: int, *, at_once: bool) -> Missing | None:
         """Why the counts are no longer the machine's. It looks at most once a second."""
-        if not self._why and (is_last or now_ns >= self._next_look_ns):
+        if not self._why and (at_once or now_ns >= self._next_look_ns):
             self._next_look_ns = now_ns + _PAUSE_NS
             self._why = None if self._cpus.issuperset(self._host.online_cpus()) else _NEW_CPU
         return self._why

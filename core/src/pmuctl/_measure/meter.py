@@ -22,6 +22,7 @@ from pmuctl._resolve.catalog import Catalog
 
 if TYPE_CHECKING:
     from pmuctl._measure.refresh import RefreshWait
+    from pmuctl._measure.removed_cgroups import RemovedCgroups
 
 #: No later tick makes up for the last, so at a short interval it waits at least so many seconds.
 _LAST_WAIT = 0.1
@@ -60,6 +61,8 @@ class Meter:
         self.closed = False
         self._refresh_wait = refresh_wait
         self._new_cpus = NewCpus.of(catalog.host, target.cpus) if target.cpus else None
+        self._removed_cgroups: RemovedCgroups | None = None
+        self._doubt: Missing | None = None
         self.reader = Reader(catalog, target)
         self._growth, self.reader.growing = growth, list(growth.growing if growth else ())
         self._host, self._target, self._split = catalog.host, target, split
@@ -93,6 +96,10 @@ class Meter:
         batches = self.reader.everything.batches
         self._any_seldom = any(batch.every_ns for batch in batches)
         self._read_ns = {b: self._read_ns.get(b, 0) for b in batches if b.every_ns or b.poll_ns}
+        if any(batch.target.cgroup for batch in batches):
+            from pmuctl._measure.removed_cgroups import RemovedCgroups
+
+            self._removed_cgroups = RemovedCgroups(batches)
         return lay_out(self._host, events, own, left_out, self._target, self._split)
 
     def _join(self, sweep: Sweep) -> bool:
@@ -145,7 +152,14 @@ class Meter:
 
     def disable(self) -> None:
         if self._accounts.counting:
-            self._accounts.pause(self._read(self.reader.everything, None, None)[0])
+            now = self._read(self.reader.everything, None, None)[0]
+            self._mark_unseen(now, at_once=True)
+            self._accounts.pause(now)
+
+    def doubt(self, why: Missing) -> None:
+        """Makes every number partial, from this interval on."""
+        self._catch_up()
+        self._doubt = self._doubt or why
 
     @property
     def start_ns(self) -> int:
@@ -225,7 +239,7 @@ class Meter:
         """Ends an interval early, by reading everything."""
         due = Schedule(self.reader.everything.batches)
         due.behind = {batch.queue for batch in due.slow}
-        return self._end_interval(self._read(due, _FOR_EVER, cancelled)[0])
+        return self._end_interval(self._read(due, _FOR_EVER, cancelled)[0], True)
 
     def tick_after_end(self) -> Tick:
         """For a mark that came in after the last tick. No time passes; what is pushed is read."""
@@ -255,16 +269,26 @@ class Meter:
             self._accounts.mark_overrun(overran)
         return self._end_interval(now, True)
 
-    def _end_interval(self, now: int, is_last: bool = False) -> Tick:
+    def _end_interval(self, now: int, ends_total: bool = False) -> Tick:
+        """It `ends_total` if it is the last of a run or of a phase."""
         self._catch_up()
-        return self._close_interval(now, is_last)
+        return self._close_interval(now, ends_total)
 
-    def _close_interval(self, now: int, is_last: bool) -> Tick:
-        if self._new_cpus and (why := self._new_cpus.look(now, is_last=is_last)):
-            self._accounts.mark_cpus(why)
+    def _close_interval(self, now: int, ends_total: bool) -> Tick:
+        if (self._new_cpus or self._removed_cgroups) and self._accounts.counting:
+            self._mark_unseen(now, at_once=ends_total)
+        if self._doubt:
+            self._accounts.mark_batches(self.layout.batch_rows, self._doubt)
         tick = self._accounts.end_interval(now)
         self._totals.add(tick)
         return tick
+
+    def _mark_unseen(self, now: int, *, at_once: bool) -> None:
+        """For the changes to the target that no reading shows."""
+        if self._new_cpus and (why := self._new_cpus.look(now, at_once=at_once)):
+            self._accounts.mark_cpus(why)
+        if cgroups := self._removed_cgroups:
+            self._accounts.mark_batches(cgroups.look(now, at_once=at_once), cgroups.why)
 
     def _read(
         self, due: Schedule, wait: float | None, cancelled: Callable[[], object] | None

@@ -93,10 +93,11 @@ class Totals:
 
     def add(self, tick: Tick) -> None:
         self._time_ns = tick.time_ns
-        if not tick.duration_ns:
-            return  # counting was disabled throughout
         self._duration_ns += tick.duration_ns
         if not self._rows:
+            return
+        if not tick.duration_ns:  # counting was disabled throughout, though it may have been wanted
+            self._lost = {**tick.lost, **self._lost}
             return
         self._first, self._last = self._first or tick, tick
         self._restarts += tick.restarts
