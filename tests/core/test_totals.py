@@ -5,7 +5,7 @@ from pmuctl._formats import numbers
 from pmuctl._formats.notes import Notes, no_number
 from pmuctl._measure.means import mean_of_runs
 from pmuctl._measure.rows import Row
-from pmuctl._measure.tick import Tick
+from pmuctl._measure.tick import IDLE, STARVED, Tick
 from pmuctl._measure.totals import Totals
 from pmuctl._results.figure import Note
 from pmuctl._results.stream import Ended, RunEnd, summarised
@@ -49,6 +49,15 @@ def test_runs_are_paired_by_thread():
     mean = list(summarised(runs, 2))[-1].total.tick
     assert mean.raws == [3, 7]
     assert mean.partial == {1: Missing("it was counted in 1 of 2 runs")}
+
+
+def test_a_run_in_which_the_target_was_idle_counts_as_zero():
+    table = Table([Row(name, name, "p") for name in ("idle_once", "starved_once", "always_idle")])
+    ticks = tick(10, 10, IDLE), tick(IDLE, STARVED, IDLE)
+    runs = [RunEnd(View(table, each), Ended(1)) for each in ticks]
+    mean = list(summarised(runs, 2))[-1].total
+    assert mean.tick.raws == [5, 10, IDLE] and list(mean.tick.partial) == [1]
+    assert mean.figure(0).error == 5
 
 
 def test_a_partial_total_is_noted_after_its_gap_was():

@@ -8,7 +8,7 @@ from typing import Any
 from pmuctl._api.readings import Missing
 from pmuctl._measure.lag import worst_by_row
 from pmuctl._measure.rows import Row
-from pmuctl._measure.tick import Raw, Tick
+from pmuctl._measure.tick import IDLE, Raw, Tick
 from pmuctl._measure.totals import NOT_YET, added_by_row, column_sums, ends, ordered_range
 
 
@@ -21,6 +21,22 @@ def mean_and_error(samples: Sequence[float]) -> tuple[float, float]:
         return mean, 0.0
     squares = sum((sample - mean) ** 2 for sample in samples)
     return mean, (squares / (count - 1) / count) ** 0.5
+
+
+def idle_as_zero(runs: Sequence[Tick]) -> list[Tick]:
+    """A run in which the target did not run counts as 0, if another run has a number.
+
+    A task that ran, but stayed off one kind of core, is not idle. The other runs' counts on that
+    kind are scaled up to all of the task's time, so 0 would be no sample of the same thing.
+    """
+    columns = zip(*(run.raws for run in runs), strict=True)
+    counted = [any(isinstance(raw, (int, float)) for raw in column) for column in columns]
+    return [
+        run._replace(
+            raws=[0 if counted[n] and raw == IDLE else raw for n, raw in enumerate(run.raws)]
+        )
+        for run in runs
+    ]
 
 
 def mean_of_runs(rows: Sequence[Row], runs: Sequence[Tick]) -> Tick:

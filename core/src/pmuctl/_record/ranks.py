@@ -109,6 +109,8 @@ def _flaw(run: RunEnd, *, is_cut_off: bool) -> str | None:
         return f"is incomplete: {run.cut or 'its last line is cut off'}"
     if run.ended.interrupted:
         return "was interrupted"
+    if run.ended.stopped and run.ended.status:
+        return "was ended by --control's stop"
     failed = run.ended.status and not run.ended.timed_out
     return f"failed: its command exited with {run.ended.status}" if failed else None
 

@@ -145,7 +145,7 @@ _KEYS: dict[type, str] = {
     "overview:bool at_most:float? device:str redundant:bool phase:str narrowed:Missing? "
     "subject:str",
     Ended: "elapsed_ns:int user_seconds:float? system_seconds:float? status:int? timed_out:bool "
-    "interrupted:bool",
+    "interrupted:bool stopped:bool",
 }
 _TYPES = {kind: dict(key.split(":") for key in keys.split()) for kind, keys in _KEYS.items()}
 _CLASSES: dict[str, Any] = {kind.__name__: kind for kind in _KEYS}

@@ -97,16 +97,18 @@ class _Span:
             late = {n for n, row in rows if self._late_ns - self._excused[row.pmu] > allowed}
             # The other counts are right, but the time that they took is in doubt.
             slack = {n: total.slack.get(n, 0) + self._late_ns for n, _ in rows if n not in late}
-            raws = [
-                _LATE_MARK if n in late and raw == IDLE else raw for n, raw in enumerate(total.raws)
-            ]
-            total = total._replace(raws=raws, slack={**total.slack, **slack})
-            total = total.as_partial(_LATE_MARK, late)
+            total = _misplaced(total._replace(slack={**total.slack, **slack}), _LATE_MARK, late)
         if self._has_gaps or self._last != ticks:
             seldom = [n for n, row in rows if row.every and row.kind == "counter"]
             off = [n for n in seldom if abs(total.windows[n] - total.duration_ns) > allowed]
             total = total.as_partial(_READ_SELDOM, off)
         return total._replace(over_time=self._over_time.results()) if self._over_time else total
+
+
+def _misplaced(total: Tick, why: Missing, rows: Collection[int]) -> Tick:
+    """These rows' work may have gone to another phase, so an idle one is not known to be 0."""
+    raws = [why if n in rows and raw == IDLE else raw for n, raw in enumerate(total.raws)]
+    return total._replace(raws=raws).as_partial(why, rows)
 
 
 class RunTotals:
@@ -165,10 +167,13 @@ class RunTotals:
         cut = cut or (INTERRUPTED if ended.interrupted and planned != 1 else None)
         table = self._totalled_table
 
-        def view(span: _Span, phase: str, flaw: Missing | None) -> View:
+        def view(span: _Span, phase: str) -> View:
             total = span.total(table, self._number)
-            return View(table, total.as_partial(flaw) if flaw else total, phase=phase)
+            if cut:
+                total = total.as_partial(cut)
+            elif phase and self._has_lost_marks:
+                total = _misplaced(total, _LOST_MARKS, range(len(total.raws)))
+            return View(table, total, phase=phase)
 
-        flaw = cut or (_LOST_MARKS if self._has_lost_marks else None)
-        phases = {name: view(span, name, flaw) for name, span in self._phases.items()}
-        return RunEnd(view(self._whole, "", cut), ended, cut, phases)
+        phases = {name: view(span, name) for name, span in self._phases.items()}
+        return RunEnd(view(self._whole, ""), ended, cut, phases)

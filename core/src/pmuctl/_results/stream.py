@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 from pmuctl._api.errors import CommandError
 from pmuctl._api.readings import Missing
-from pmuctl._measure.means import mean_of_runs
+from pmuctl._measure.means import idle_as_zero, mean_of_runs
 from pmuctl._measure.tick import Tick
 from pmuctl._results.table import Table
 from pmuctl._results.view import View
@@ -56,6 +56,8 @@ class Ended(NamedTuple):
     timed_out: bool = False
     #: Whether a signal cut the command short, or one of several runs.
     interrupted: bool = False
+    #: Whether `--control`'s `stop` ended the command.
+    stopped: bool = False
 
 
 class RunEnd(NamedTuple):
@@ -94,6 +96,8 @@ class Summary(NamedTuple):
         """Why no gate may pass on these runs, if there is a reason."""
         if cut := next((run.cut for run in self.runs if run.cut), None):
             return str(cut)
+        if any(run.ended.stopped and run.ended.status for run in self.runs):
+            return f"--control's stop ended {command}; send disable instead, and let it finish"
         if status := self.failed_status:
             remedy = "if that is no failure, measure sh -c 'COMMAND || true'"
             return f"{command} exited with {status}; {remedy}"
@@ -180,7 +184,7 @@ def summary_of(runs: list[RunEnd], planned: int) -> Summary:
 def _mean(table: Table, totals: Sequence[View], runs: int) -> View:
     if runs == 1:
         return totals[0]
-    ticks = [_under(table, total) for total in totals]
+    ticks = idle_as_zero([_under(table, total) for total in totals])
     mean = mean_of_runs(table.events, ticks)
     if len(ticks) < runs:
         mean = mean.as_partial(Missing(f"its phase came in {len(ticks)} of {runs} runs"))

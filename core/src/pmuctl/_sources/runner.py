@@ -270,6 +270,7 @@ class Runner:
             status=None if command is None or (self._dismissed and runs_on) else command.status,
             timed_out=(timed_out or self._dismissed) and runs_on,
             interrupted=interrupted,
+            stopped=runs_on and not (timed_out or self._dismissed or interrupted),
         )
         yield totals.end(ended, spec.repeat)
 

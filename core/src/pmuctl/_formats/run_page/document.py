@@ -118,6 +118,8 @@ def _ending(summary: Summary) -> str:
             endings.append("interrupted")
         elif ended.timed_out:
             endings.append("stopped after the time set")
+        elif ended.stopped:
+            endings.append("stopped by --control")
         elif ended.status is not None:
             endings.append(f"exit status {ended.status}")
         else:
