@@ -8,11 +8,16 @@ import re
 import stat
 
 from pmuctl._api.errors import UsageError
+from pmuctl._api.readings import Missing
 from pmuctl._cli.messages import Messages
 from pmuctl._measure.meter import Meter
 from pmuctl._measure.timeline import Timeline
 
 _LONGEST_ORDER = 4096
+_NOT_SWITCHED = Missing(
+    "--control was told to switch one event, which it cannot do",
+    "send enable and disable without a name",
+)
 
 
 class Control:
@@ -29,6 +34,10 @@ class Control:
         try:
             for name in names:
                 self._descriptors.append(_open(kind, name))
+            if names[1:] and _echoes(*self._descriptors):
+                raise UsageError(
+                    "--control would read its own acks as orders", "give CTL and ACK a FIFO each"
+                )
         except UsageError:
             self.close()
             raise
@@ -60,8 +69,10 @@ class Control:
             meter.enable(None if is_awaited else timeline.cannot_wait)
         elif order in actions:
             actions[order]()
+        elif order.startswith(("enable", "disable")):
+            meter.doubt(_NOT_SWITCHED)
         elif order != "ping":
-            self._messages.say(
+            self._messages.note(
                 f"--control: ignored '{order:.40}'; use enable, disable, stop or ping"
             )
         if order in ("enable", "disable"):
@@ -73,6 +84,13 @@ class Control:
     def close(self) -> None:
         while self._descriptors:
             os.close(self._descriptors.pop())
+
+
+def _echoes(orders: int, answers: int) -> bool:
+    """A socket or a terminal has two directions, and so can serve for both."""
+    status = os.fstat(orders)
+    has_two_ways = stat.S_ISSOCK(status.st_mode) or stat.S_ISCHR(status.st_mode)
+    return os.path.samestat(status, os.fstat(answers)) and not has_two_ways
 
 
 def _open(kind: str, name: str) -> int:
