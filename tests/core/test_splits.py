@@ -156,6 +156,78 @@ def test_metrics_and_gates_are_of_each_cgroup(stat):
     assert stat("-x, --metric-only report -i run") == text
 
 
+@pytest.mark.parametrize("choice", ["-G ab", "--for-each-cgroup a,ab", "-A -G ab -I 5"])
+@pytest.mark.parametrize("script", ["mv v2/ab old", "mv v2/ab old; mkdir v2/ab"])
+def test_a_removed_cgroup_fails_its_gate(stat, choice, script):
+    text = stat(f"-x, -a -e ticks {choice} --assert ticks>0 sh -c", script, status=3)
+    failures = [line for line in text.splitlines() if "assertion" in line]
+    assert failures and all(" ab: " in each and "cgroup was removed" in each for each in failures)
+
+
+def test_intervals_are_partial_once_their_cgroup_is_removed(stat):
+    script = "sleep 0.15; mv v2/ab old; mkdir v2/ab; sleep 0.3"
+    rows = json_lines(stat("-j -a -e ticks --for-each-cgroup a,ab -I 60 sh -c", script))
+    states = {name: [r.get("state") for r in rows if r["cgroup"] == name] for name in ("a", "ab")}
+    assert set(states["a"]) == {None}
+    assert (states["ab"][0], states["ab"][-2:]) == (None, ["partial"] * 2)
+
+
+@pytest.fixture
+def ordered(stat):
+    """Runs a script in which `o` gives an order, and waits for its answer."""
+    for fifo in "ctl", "ack":
+        os.mkfifo(fifo)
+
+    def run(line, script, status=0):
+        script = f"o() {{ echo $* >ctl; read a <ack; }}; {script}"
+        return stat(f"-a {line} --control fifo:ctl,ack sh -c", script, status=status)
+
+    return run
+
+
+@pytest.mark.parametrize("interval", ["", "-I 10"])
+@pytest.mark.parametrize(
+    ("script", "status"),
+    [("mv v2/ab old; o disable; sleep 0.05", 3), ("o disable; mv v2/ab old", 0)],
+)
+def test_a_cgroup_need_last_only_while_it_is_counted(ordered, interval, script, status):
+    text = ordered(f"{interval} -e ticks -G ab --assert ticks>0", script, status)
+    assert ("cgroup was removed" in text) == bool(status)
+
+
+@pytest.mark.parametrize("interval", ["", "-I 10 --summary"])
+@pytest.mark.parametrize("script", ["o disable ticks", "o disable; sleep 0.05; o enable ticks"])
+def test_an_order_for_one_event_leaves_no_total_whole(ordered, stat, interval, script):
+    live = ordered(f"-j {interval} -e ticks --assert ticks>0 --record perf.data", script, 3)
+    for text in live, stat("-j report" + " --summary" * bool(interval)):
+        total = json.loads([line for line in text.splitlines() if line.startswith("{")][-1])
+        assert total["state"] == "partial" and "switch one event" in total["reason"]
+
+
+def test_an_ignored_order_is_a_note(ordered):
+    assert "# pmuctl: --control: ignored 'evlist'" in ordered("-x, -e ticks", "o evlist")
+    assert "ignored" not in ordered("-j -e ticks", "o evlist")
+
+
+def test_stop_ends_the_command_and_takes_the_blame(ordered, stat):
+    line = "-e ticks --assert ticks>0 --record perf.data"
+    for text in ordered(line, "o stop; exec sleep 9", 143), stat("report"):
+        assert "failed: --control's stop ended the command" in text
+
+
+def test_orders_and_acks_cannot_share_a_fifo(stat):
+    os.mkfifo("ctl")
+    with open("ctl", "rb+", buffering=0) as fifo:
+        for spec in "fifo:ctl,./ctl", f"fd:{fifo.fileno()},{fifo.fileno()}":
+            assert "its own acks" in stat(f"-a -e ticks --control {spec} true", status=2)
+
+
+def test_a_report_says_when_it_leaves_assertions_out(stat):
+    stat("record -a -A -e ticks --assert ticks>0 true")
+    assert "are not judged with --per-socket" in stat("report --per-socket")
+    assert "not judged" not in stat("report --per-core")
+
+
 def test_a_device_is_counted_once_for_all_cgroups(stat):
     rows = json_lines(stat("-j --for-each-cgroup a,ab -e turns,ticks -M x=ticks/turns true"))
     events = [(row["event"], row["cgroup"]) for row in rows if "metric-value" not in row]
@@ -283,7 +355,19 @@ def test_list_shows_the_metrics_of_files(tree, capfd):
     files = "--metrics-file", "old.json", "--metrics-file", "new.json"
     assert main(["list", *files, "-j", "of_two"]) == 0
     (listed,) = json.loads(capfd.readouterr().out)
-    assert (listed["MetricExpr"], listed["Unit"]) == ("2", "new.json")
+    assert (listed["MetricExpr"], listed["DefinedBy"]) == ("2", "new.json")
+    assert not {"Unit", "Reason"} & set(listed)
     assert main(["list", *files, "--raw-dump", "metricgroup"]) == 0
     assert capfd.readouterr().out == "of_one of_two\n"
     assert main(["list", "--metrics-file", "nosuch"]) == 2
+
+
+def test_list_marks_the_metrics_that_stat_would_refuse(tree, capfd):
+    expressions = {"good": "1", "bad": "nosuch / 2", "loop": "loop + 1"}
+    tree["m.json"] = json.dumps(
+        [{"MetricName": n, "MetricExpr": e} for n, e in expressions.items()]
+    )
+    assert main(["list", "--metrics-file", "m.json"]) == 0
+    shown, said = capfd.readouterr()
+    assert "  good\n       [1. From m.json]\n  bad (refused)\n" in shown
+    assert "loop (refused)" in shown and "stat refuses bad: unknown event 'nosuch'" in said

@@ -16,6 +16,11 @@ Offer = tuple[Pmu, Event | Metric]
 _ANSWERS = {True: "yes", False: "no", None: "unknown"}
 
 
+def _is_of_file(pmu: Pmu) -> bool:
+    """Whether it only stands for a metrics file."""
+    return not pmu.plugin
+
+
 def _event_type(pmu: Pmu, event: Event) -> str:
     return EVENT_TYPES.get(event.category) or EVENT_TYPES.get(pmu.scope.value, "Kernel PMU event")
 
@@ -66,7 +71,7 @@ def as_json(offers: Iterable[Offer]) -> str:
                 "MetricExpr": item.expression,
                 "ScaleUnit": _scale_unit(item),
                 "BriefDescription": item.description,
-                "Unit": pmu.name,
+                "Unit": "" if _is_of_file(pmu) else pmu.name,
             }
         record |= {"Plugin": pmu.plugin, "Reason": str(item.missing or "")}
         record["DefinedBy"] = item.defined_by
@@ -108,7 +113,9 @@ def _entry(alike: Sequence[Offer], descriptions: bool, details: bool) -> list[st
     pmu, item = alike[0]
     name = " OR ".join((listed_name(pmu, item), *getattr(item, "aliases", ())))
     marks = []
-    if item.missing is not None:
+    if item.missing is not None and _is_of_file(pmu):
+        marks.append("refused")
+    elif item.missing is not None:
         marks.append("not supported" if item.missing.unsupported else "support unknown")
     if isinstance(item, Event) and item.deprecated:
         marks.append("deprecated")
@@ -120,8 +127,9 @@ def _entry(alike: Sequence[Offer], descriptions: bool, details: bool) -> list[st
     elif descriptions:
         units = ", ".join(dict.fromkeys(pmu.name for pmu, _ in alike))
         groups = f" Groups: {', '.join(item.groups)}." if getattr(item, "groups", ()) else ""  # type: ignore[union-attr]
-        table = f". From {item.defined_by}" if item.defined_by else ""
-        lines += _wrapped(f"[{item.description.rstrip('.')}.{groups} Unit: {units}{table}]")
+        origins = [] if _is_of_file(pmu) else [f"Unit: {units}"]
+        origins += [f"From {item.defined_by}"] if item.defined_by else []
+        lines += _wrapped(f"[{item.description.rstrip('.')}.{groups} {'. '.join(origins)}]")
     if details:
         shown = (encoding(p, i) if isinstance(i, Event) else i.expression for p, i in alike)
         shown = (text or "the sum of its parts" for text in shown)

@@ -42,6 +42,8 @@ class Regrouping:
         #: For each new row: the recorded rows that it adds up.
         self._members: list[list[int]] = []
         self._failures: dict[int, Missing] = {}
+        #: Says so, once recorded assertions have been left out.
+        self.notice: str | None = None
         # A recording's caches may be of another level.
         self._is_as_recorded = header.aggregation == split.aggregation != "cache"
         self._places = {} if self._is_as_recorded else self._wider_places()
@@ -97,6 +99,11 @@ class Regrouping:
             sums.append(rows[members[0]]._replace(counters=sum(rows[n].counters for n in members)))
         # The recorded assertions were about the rows as they were.
         rules = setup.rules if len(sums) == len(rows) else ()
+        if setup.rules and not rules:
+            self.notice = (
+                "the recorded assertions were about other rows, and are not judged with "
+                f"{self._split.flag}; give --assert"
+            )
         return setup._replace(rows=sums, remarks=remarks, rules=rules)
 
     def _grouped(self, old: Sequence[Row], moved: Sequence[Row]) -> list[list[int]]:

@@ -11,9 +11,15 @@ import functools
 import os
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
+import attrs
+
+from pmuctl._api.errors import PmuctlError
 from pmuctl._api.events import Metric
 from pmuctl._api.pmu import Capability, Pmu
+from pmuctl._api.readings import Missing
+from pmuctl._api.target import Target
 from pmuctl._api.text import printable
 from pmuctl._cli.messages import Messages
 from pmuctl._cli.output import show
@@ -21,6 +27,9 @@ from pmuctl._formats import listing
 from pmuctl._plugins import watchdog
 from pmuctl._resolve.catalog import Catalog
 from pmuctl._resolve.select import CATEGORIES, is_hidden, is_wanted, matches_any, matching_offers
+
+if TYPE_CHECKING:
+    from pmuctl._metrics.formula import Formula
 
 _METRIC_FIELDS = ("name", "expression", "unit", "scale", "groups")
 
@@ -59,7 +68,7 @@ def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> in
 
     matching = matching_offers(catalog, pmus, options.filters)
     if options.metrics_file:
-        matching = _with_files(matching, options)
+        matching = _with_files(catalog, matching, options)
     offers = [offer for offer in matching if everything or not is_hidden(offer[1])]
     _show_offers(offers, options)
     if not options.raw_dump:
@@ -67,25 +76,40 @@ def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> in
     return 0
 
 
-def _with_files(offers: list[listing.Offer], options: argparse.Namespace) -> list[listing.Offer]:
+def _with_files(
+    catalog: Catalog, offers: list[listing.Offer], options: argparse.Namespace
+) -> list[listing.Offer]:
     """As for `stat`, a file's metric takes the place of a plugin's, or of an earlier file's."""
     from pmuctl._metrics.file import load_metrics
 
     defined: dict[str, listing.Offer] = {}
+    formulas: list[Formula] = []
     for path in reversed(options.metrics_file):
         file = Pmu(os.path.basename(path))
         for formula in load_metrics(path):
+            formulas.append(formula)
             about = {key: getattr(formula, key) for key in _METRIC_FIELDS}
             about["description"] = formula.description or formula.expression
-            defined.setdefault(formula.name.lower(), (file, Metric(**about)))
+            defined.setdefault(formula.name.lower(), (file, Metric(**about, defined_by=file.name)))
     kept = [(p, i) for p, i in offers if not (isinstance(i, Metric) and i.name.lower() in defined)]
     return kept + [
-        (file, metric)
+        (file, attrs.evolve(metric, missing=_refusal(catalog, formulas, metric.name)))
         for file, metric in defined.values()
         if is_wanted(options.filters, file, metric)
         and not options.plugin
         and (not options.unit or _is_named(file, options.unit))
     ]
+
+
+def _refusal(catalog: Catalog, formulas: Sequence[Formula], name: str) -> Missing | None:
+    """Why `stat` would refuse a file's metric, if it would."""
+    from pmuctl._sources.query import Query
+
+    try:
+        Query(catalog, Target(), (), [name], defined=formulas, over_time=True, bundled=False)
+    except PmuctlError as error:
+        return Missing(f"stat refuses {name}: {error.reason}")
+    return None
 
 
 def _show_offers(offers: list[listing.Offer], options: argparse.Namespace) -> None:

@@ -65,11 +65,12 @@ def report_file(
         if split != UNSPLIT:
             from pmuctl._record.places import Regrouping
 
-            regrouping = Regrouping(header, split).applied
+            regrouping = Regrouping(header, split)
             style = style._replace(aggregation=split.aggregation)
         additions = Additions.of(options.metrics, options.rules, options.metrics_file)
         totalled = bool(kinds or style.summary or not style.intervals)
-        replay = Replay(recording, additions, excerpt, regrouping, totalled=totalled)
+        adapt = regrouping.applied if regrouping else None
+        replay = Replay(recording, additions, excerpt, adapt, totalled=totalled)
         output = None if kinds else output
         printer = Printer(style, output, messages, totals_only=options.summary_only)
         page = Page(options.html, header) if options.html else None
@@ -88,6 +89,8 @@ def report_file(
             each_run = not (header.repeat or options.html)
             feed(summarised(replay, header.repeat, each_run=each_run), consumers)
         remarks = [*filter(None, [replay.notice]), *gates.failures()]
+        if regrouping and regrouping.notice:
+            remarks.insert(0, regrouping.notice)
         if replay.covered and (options.start, options.end) != (None, None):
             start, end = (time / 1e9 for time in replay.covered)
             remarks.insert(0, f"this covers the intervals from {start:.3f} s to {end:.3f} s")
