@@ -1,6 +1,7 @@
 """`pmuctl sample`, run as a user would."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -42,6 +43,20 @@ def test_json_has_exactly_the_promised_fields():
     sums, pid = {"samples": len(samples), "totals": totals}, samples[0]["pid"]
     assert thread == {"type": "thread", "pid": pid, "tid": pid, "comm": "sh", **sums}
     assert summary == {"type": "summary", **sums, "lost": 0, "throttled": 0, "devices": []}
+
+
+def test_a_total_that_leaves_most_out_says_its_share():
+    script = "x=$(seq 200000); for i in $(seq 200); do /bin/true; done"
+    done = pmuctl(
+        "sample", "-j", "-e", "{page-faults,minor-faults}:Su", "-c", 100, "sh", "-c", script
+    )
+    if "before Linux 6.12" in done.stderr:
+        pytest.skip(done.stderr)
+    total = json_lines(done.stdout)[-1]["totals"]["page-faults"]
+    count, share = re.search(rf" {total} of (\d+) for page-faults \((.*?)%", done.stderr).groups()
+    assert int(count) > 200 * 20 and float(share) == pytest.approx(
+        100 * total / int(count), abs=0.1
+    )
 
 
 def test_the_table_adds_up_and_can_come_alone(tmp_path):

@@ -11,6 +11,7 @@ from collections import Counter
 
 import pytest
 
+from pmuctl import Host
 from pmuctl._cli.main import main
 from pmuctl_kernel_pe import _attr
 from pmuctl_kernel_pe._sample import opening
@@ -198,6 +199,10 @@ def test_the_header_describes_the_run(data, read):
     assert read("evlist", "-g").split() == ["{mine,cs}"]
     assert f"# os release : {os.uname().release}\n" in header
     assert f"# nrcpus online : {os.sysconf('SC_NPROCESSORS_ONLN')}\n" in header
+    host, places = Host(), read("report", "--header-only", "-I")
+    for cpu in host.online_cpus():
+        socket, die, core = host.cpu_topology(cpu)
+        assert f"# CPU {cpu}: Core ID {core}, Die ID {die}, Socket ID {socket}\n" in places
     assert f"# cmdline : pmuctl sample -j --perf-data {data} -e" in header
     assert began < float(re.search(r"= ([\d.]+) \(TOD\)", header)[1]) < time.time()
     times = read("script", "-F", "time").replace(":", "").split()

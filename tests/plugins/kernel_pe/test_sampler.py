@@ -162,6 +162,11 @@ def test_an_exec_in_another_thread_repeats_no_count(inherits, snapshots):
     assert_adds_up(records, snapshots)
 
 
+def notes_on_threads(sampler):
+    """How much follows the last sample depends on the machine."""
+    return [note for note in sampler.notes if not note.startswith("the samples cover")]
+
+
 def test_a_running_process_is_sampled_in_its_old_and_new_threads_until_it_ends(inherits):
     code = """
 go = threading.Event()
@@ -172,7 +177,7 @@ old.start(), print(flush=True), sys.stdin.read(), go.set(), in_threads(1600)"""
         with sample(FAULTS, period=10, target=Target(processes=[child.pid])) as samples:
             child.stdin.close()
             assert_touched(list(samples), 800, 1600)
-            assert not samples.notes
+            assert not notes_on_threads(samples)
 
 
 def test_a_thread_that_starts_during_the_opening_is_counted_once(inherits, refuse):
@@ -210,13 +215,14 @@ def test_before_6_12_new_threads_are_followed_and_let_go(before_6_12, snapshots)
     assert_touched(records, 1000, 2000)
     assert_adds_up(records, snapshots)
     assert max(held) > at_first == held[-2]
-    assert len(samples.notes) == 1 and "before Linux 6.12" in samples.notes[0]
+    (note,) = notes_on_threads(samples)
+    assert "before Linux 6.12" in note
 
 
 def test_before_6_12_a_single_thread_needs_no_note(before_6_12):
     with sample(FAULTS, period=10, command=python("worker(600)")) as samples:
         assert list(samples)[-1].totals["page-faults"] >= 600
-    assert not samples.notes
+    assert not notes_on_threads(samples)
 
 
 def test_every_lost_record_is_reported_even_when_none_follows(snapshots):

@@ -10,6 +10,7 @@ import errno
 import mmap
 import select
 import struct
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
@@ -42,6 +43,7 @@ class _Site(NamedTuple):
 
     tracker: int
     leader: int | None
+    cpu: int
 
 
 class Opening:
@@ -65,7 +67,9 @@ class Opening:
         self.rings: dict[int, Ring] = {}
         self._groups: dict[tuple[str, ...], Group] = {}
         self._sites: list[_Site] = []
-        self._followed: dict[int, ExitStack] = {}
+        #: By leader: its CPU, and what closes it.
+        self._followed: dict[int, tuple[int, ExitStack]] = {}
+        self._released: Counter[str] = Counter()
         self._hangups = select.poll()
         self._cleanup = cleanup
         self._tracker = self._tracker_attr()
@@ -130,7 +134,7 @@ class Opening:
             trackers = (site.tracker for site in self._sites if site.leader is not None)
             self._head_start = self._running(trackers) or 0
         for site in self._sites:
-            for descriptor in () if self._on_exec else site:
+            for descriptor in () if self._on_exec else (site.tracker, site.leader):
                 if descriptor is not None:
                     self._kernel.enable(descriptor)
         if not self._tracks_early:
@@ -166,7 +170,7 @@ class Opening:
                 raise cannot_lead(
                     self._request.recorded[0], self._why(error, thread, cpu)
                 ) from None
-            self._sites.append(_Site(tracker, leader))
+            self._sites.append(_Site(tracker, leader, cpu))
         return True
 
     def _why(self, error: OSError, thread: int, cpu: int) -> Missing:
@@ -240,7 +244,7 @@ class Opening:
                     return self._why(error, thread, cpu)
                 except NotCountedError as error:
                     return Missing(error.reason, error.remedy)
-                self._followed[leader] = cleanup.pop_all()
+                self._followed[leader] = cpu, cleanup.pop_all()
                 self._hangups.register(leader, select.POLLHUP)
         return None
 
@@ -248,13 +252,15 @@ class Opening:
         """Closes the groups of followed threads that have ended."""
         for leader, _ in self._hangups.poll(0):
             self._hangups.unregister(leader)
-            self._followed.pop(leader).close()
+            cpu, cleanup = self._followed.pop(leader)
+            with cleanup:
+                self._released.update(self._counts(leader, cpu))
 
     def stop(self) -> None:
         for leader in self._followed:
             self._kernel.disable(leader)
         for site in self._sites:
-            for descriptor in site:
+            for descriptor in site.tracker, site.leader:
                 if descriptor is not None:
                     self._kernel.disable(descriptor)
 
@@ -270,6 +276,21 @@ class Opening:
         running = self._running(leader for _, leader in sites)
         return running / possible if possible > 0 and running is not None else 1
 
+    def final_counts(self) -> Counter[str]:
+        """By row name, once it has stopped. They are too low if a group cannot be read."""
+        counts = self._released.copy()
+        for site in self._sites:
+            if site.leader is not None:
+                counts.update(self._counts(site.leader, site.cpu))
+        for leader, (cpu, _) in self._followed.items():
+            counts.update(self._counts(leader, cpu))
+        return counts
+
+    def _counts(self, leader: int, cpu: int) -> dict[str, int]:
+        data = read_retrying(self._kernel, leader, _LARGEST_READ, timeout=0.01) or b""
+        names = (event.label for event, _ in self._groups[self._kind(cpu)].members)
+        return dict(zip(names, memoryview(data[_RUNNING.size :]).cast("Q"), strict=False))
+
     def _running(self, descriptors: Iterable[int]) -> int | None:
         total = 0
         for descriptor in descriptors:
@@ -282,6 +303,7 @@ class Opening:
 
     def _close_events(self) -> None:
         while self._followed:
-            self._followed.popitem()[1].close()
+            _, (_, cleanup) = self._followed.popitem()
+            cleanup.close()
         self._sites.clear()
         self._events.close()

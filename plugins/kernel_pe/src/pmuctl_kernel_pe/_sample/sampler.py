@@ -27,9 +27,10 @@ from pmuctl import (
 )
 from pmuctl_kernel_pe._generic import SOFTWARE
 from pmuctl_kernel_pe._sample import threads
+from pmuctl_kernel_pe._sample.coverage import coverage_note
 from pmuctl_kernel_pe._sample.opening import Opening
 from pmuctl_kernel_pe._sample.parse import Forked, Parsed, parse
-from pmuctl_kernel_pe._sample.records import DeviceReading, Record
+from pmuctl_kernel_pe._sample.records import DeviceReading, Record, Summary
 from pmuctl_kernel_pe._sample.request import Request
 from pmuctl_kernel_pe._sample.summary import Summariser
 
@@ -277,7 +278,12 @@ class Sampler:
             self._note(f"CPU {min(changed)} came online or went offline, and was not fully sampled")
         records = self._summarise(sorted(self._pending, key=_TIME), 0)
         self._pending = []
-        return records + self._summariser.finish(self._devices.totals() if self._devices else ())
+        records += self._summariser.finish(self._devices.totals() if self._devices else ())
+        summary = records[-1]
+        assert isinstance(summary, Summary)
+        if note := coverage_note(summary.totals, self._opening.final_counts()):
+            self._note(note)
+        return records
 
     def _remedy_for_sharing(self) -> str:
         from pmuctl_kernel_pe._turns import WATCHDOG_IS_ON, WATCHDOG_OFF, has_watchdog

@@ -14,6 +14,7 @@ from pmuctl import Host, PmuctlError, parse_cpu_list, read_text
 from pmuctl_kernel_pe._pmus import Machine
 from pmuctl_kernel_pe._sample.perf_data.stream import Member
 from pmuctl_kernel_pe._sample.perf_data.synthetic import padded
+from pmuctl_kernel_pe._sample.perf_data.topology import topology_section
 
 #: "PERFILE2" as a number, so that its bytes give the file's byte order.
 _MAGIC = int.from_bytes(b"PERFILE2", "little")
@@ -24,7 +25,7 @@ _SECTION = struct.Struct("=QQ")  # offset, size
 _LEAST_ATTR = 112
 
 _HOSTNAME, _OSRELEASE, _VERSION, _ARCH, _NRCPUS, _CPUDESC = range(3, 9)
-_TOTAL_MEM, _CMDLINE, _EVENT_DESC = range(10, 13)
+_TOTAL_MEM, _CMDLINE, _EVENT_DESC, _CPU_TOPOLOGY = range(10, 14)
 _PMU_MAPPINGS, _GROUP_DESC, _SAMPLE_TIME, _CLOCKID, _CLOCK_DATA = 16, 17, 21, 23, 29
 
 
@@ -88,13 +89,15 @@ def _group_descriptions(groups: Sequence[Sequence[Member]]) -> list[bytes]:
 def _of_machine(machine: Machine) -> dict[int, bytes]:
     host, system = machine.host, os.uname()
     online = host.online_cpus()
+    cpus = max(*online, *_present_cpus(host), 0) + 1
     pmus = [source for source in machine.sources if not source.absent]
     features = {
         _HOSTNAME: _string(system.nodename),
         _OSRELEASE: _string(system.release),
         _ARCH: _string(system.machine),
         # In this order, whatever the format's description says.
-        _NRCPUS: _numbers(max(*online, *_present_cpus(host), 0) + 1, len(online)),
+        _NRCPUS: _numbers(cpus, len(online)),
+        _CPU_TOPOLOGY: topology_section(host, cpus),
         _PMU_MAPPINGS: _list([_numbers(pmu.type) + _string(pmu.name) for pmu in pmus]),
     }
     if model := re.search(r"^model name\s*: (.+)", read_text(host.proc / "cpuinfo") or "", re.M):
