@@ -102,7 +102,7 @@ def test_our_top_down_shares_equal_those_from_perfs_formulas(oracle, model):
         name = share.removeprefix("topdown_")
         pattern = AMDS_NAMES.get(name, name) if "zen" in model else f"tma_i?{name}"
         theirs = oracle(model).ours([n for n in known if re.fullmatch(pattern, n)], 1, plausible)
-        expected = {count.pmu: count.value for each in theirs.values() for count in each}
+        expected = {c.pmu: c.value for each in theirs.values() for c in each if c.value is not None}
         assert all(0 < count.value < 100 for count in counts), share
         assert {count.pmu: count.value for count in counts} == pytest.approx(expected), share
 

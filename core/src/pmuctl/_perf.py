@@ -25,6 +25,8 @@ GENERIC_EVENTS = frozenset(
         "stalled-cycles-backend",
     ]
 )
+#: These tick alike on every CPU, so one CPU's may stand for a core's or a package's.
+CLOCKS = ("tsc", "cpu-clock")
 #: The setting that `explain` always shows, as perf's attributes always have it.
 BREAKPOINT_TYPE = "bp_type"
 #: `list`'s words for an event's category or, failing that, for its PMU's scope.

@@ -134,3 +134,17 @@ def test_one_kinds_event_is_not_set_against_anothers(on_cpu):
     cpu = on_cpu("alderlake", count=lambda attr: 1000 * (attr.config >> 32 or 8))
     rows = json_lines(cpu.run("stat", "-j", "-M", "width=slots/cycles", "true"))
     assert [float(row["metric-value"]) for row in rows if "metric-value" in row] == [2]
+
+
+def test_a_packages_count_is_not_set_against_one_cpus(on_cpu):
+    cpu = on_cpu("sapphirerapids", count=lambda attr: 1000)
+    metric = r"x=pcu@event\=1@/instructions"
+    assert cpu.metrics("-a", "--per-socket", "-M", metric) == {"x": 0.25}
+    for split in "-A", "--per-core":
+        assert cpu.metrics("-a", split, "-M", metric) == {}
+    assert cpu.metrics("-a", "-A", "-M", r"x=cstate_core@c6\-residency@/msr@tsc@") == {"x": 1}
+
+
+def test_all_user_gives_no_number_for_the_kernels_share(on_cpu):
+    cpu = on_cpu("skylake", count=by_config)
+    assert cpu.metrics("--all-user", "-M", "kernel=r1:k/r1,user=r1:u/r1") == {"user": 1}

@@ -34,6 +34,7 @@ def files(tmp_path):
     ("record", "expected"),
     [
         (event("A.B", "0x24", "0x3F"), ("cpu", 0x3F24, 0)),
+        ({"EventName": "A.B", "eventcode": "0x24", "Umask ": "0x3F"}, ("cpu", 0x3F24, 0)),
         (event("A.B", "0x0E", "0x01", CounterMask="16", Invert="1"), ("cpu", 0x1080010E, 0)),
         (event("A.B", 14, 1, EdgeDetect=True, CounterMask=None), ("cpu", 0x4010E, 0)),
         (event("A.B", "0x24", "0x01", UMaskExt="0x02"), ("cpu", 0x200_0000_0124, 0)),
@@ -214,6 +215,17 @@ def test_intels_own_metrics(on_cpu, files):
     assert ":one_unit" in cpu.run("stat", "--events-file", path, "-M", "odd", "true", status=1)
 
 
+def test_intels_formula_for_whole_cores_is_not_used_for_a_thread(on_cpu, files):
+    names = ["A.B", "CPU_CLK_UNHALTED.THREAD_ANY"]
+    metric = intel_metric("share", "a / (b / 2)", names, ParentCategory="Whole")
+    events = intel(event("A.B", "0x01"), event(names[1], "0x00", "0x02"))
+    path = files({"events.json": events, "metrics.json": json.dumps({"Metrics": [metric]})})
+    cpu = on_cpu("skylake", count=lambda attr: 1000)
+    assert cpu.metrics("--events-file", path, "-a", "-M", "tma_whole_group") == {"share": 2}
+    said = cpu.run("stat", "--events-file", path, "-M", "share", "true")
+    assert "only for whole cores" in said and "<not supported>" in said
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_files_as_windows_saves_them(on_cpu, files, encoding):
     texts = INTELS | {"CLX/events/core.json": intel(event("A.B", "0x02", BriefDescription="?"))}
@@ -283,7 +295,8 @@ def perf(tmp_path, monkeypatch):
         def install(self, version="6.9", listed=json.dumps(LISTED)):  # noqa: B008
             script = f"""#!/bin/sh
                 echo "$PERF_CPUID $*" >>{self.log}
-                case "$*" in --version) echo perf version {version};; *-j*) echo '{listed}';; esac
+                case "$*" in --version) echo perf version {version};; *-j*) echo '{listed}';;
+                    list*) echo plain;; esac
             """
             write_tree(tmp_path, {"bin/perf": script})
             self.path.chmod(0o755)
@@ -342,6 +355,13 @@ def test_a_files_metric_does_not_change_those_of_perf_that_refer_to_its_name(on_
 def test_names_that_need_no_table_load_none(on_cpu, perf, model, asked):
     on_cpu(model).run("stat", *asked, "true")
     assert not perf.log.exists()
+
+
+def test_a_hybrids_table_is_kept_only_with_each_kinds_formulas(on_cpu, perf):
+    metric = {"MetricName": "m", "MetricExpr": "cycles", "Unit": "cpu_core"}
+    perf.install(listed=json.dumps([metric]))
+    said = on_cpu("alderlake").run("stat", "--assert", "m > 0", "true", status=3)
+    assert "not defined for the cores of cpu_atom" in said and not perf.cache.exists()
 
 
 def test_the_cache_is_for_one_cpu_and_one_perf(on_cpu, perf):

@@ -177,3 +177,27 @@ def test_a_place_is_judged_only_for_its_own_kind_of_core(on_cpu, split):
     assert "not counted" not in said and said.count("%  retiring") == (4 if split == "-A" else 2)
     cpu.run("stat", "-a", split, "--assert", "cycles >= 0", "true")
     cpu.run("stat", "-a", split, "--assert", "topdown_retiring > 27", "true", status=3)
+
+
+def test_a_rule_fails_for_a_kind_of_core_that_lacks_the_share(on_cpu):
+    cpu, rule = on_cpu("alderlake", count=counting(LARGE | SMALL)), "topdown_memory_bound < 50"
+    for shown in (), ("--td-level", 2):
+        said = cpu.run("stat", *shown, "--assert", rule, "true", status=3)
+        assert "failed on cpu_atom" in said and "--cputype cpu_core" in said
+    cpu.run("stat", "--cputype", "cpu_core", "--assert", rule, "true")
+    large = cpu.run("stat", "--td-level", 2, "true").partition("on cpu_core")
+    assert "memory bound" not in large[0] and re.search("memory bound.*\n.*core bound", large[2])
+
+
+def test_a_rule_changes_no_row(on_cpu):
+    cpu = on_cpu("sapphirerapids", count=counting(LARGE))
+    said = cpu.run("stat", "--topdown", "-x,", "--assert", "topdown_retiring > 20", "true")
+    assert [line.split(",")[2] for line in said.splitlines()] == [
+        f"topdown_{name}" for name in FIRST_LEVEL
+    ]
+
+
+def test_without_a_table_the_old_cores_group_says_what_is_needed(on_cpu):
+    for name in "TopdownL1", "tma_dram_bound":
+        said = on_cpu("skylake").run("stat", "-M", name, "true", status=1)
+        assert "leaves perf out" in said and "give --events-file" in said

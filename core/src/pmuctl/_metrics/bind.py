@@ -11,6 +11,7 @@ from pmuctl._metrics.bundles import Bundles
 from pmuctl._metrics.compute import BoundMetric
 from pmuctl._metrics.formula import same_device
 from pmuctl._metrics.program import Input, Program
+from pmuctl._perf import CLOCKS
 
 
 def bind(programs: Sequence[Program], rows: Sequence[Row]) -> list[BoundMetric]:
@@ -36,7 +37,7 @@ def _instances(
         each for wanted, each in zip(program.inputs, found, strict=True) if wanted.addend is None
     ]
     owners = _owners(program, rows, apart, shared)
-    left_out = _left_out_of_sums(program, rows, found)
+    left_out = _left_out_of_sums(program, rows, found) | _too_wide(program, rows, found)
     metrics = []
     for owner, several in owners:
         places = _sites_of(owner, rows, found) or sites or [(row.place, "") for row in anywhere]
@@ -111,6 +112,27 @@ def _left_out_of_sums(
         if wanted.addend is not None and wanted.name in names
         for number in numbers
         if not rows[number].redundant and (wanted.name, rows[number].pmu) not in summed
+    }
+
+
+def _too_wide(program: Program, rows: Sequence[Row], found: list[list[int]]) -> dict[str, Missing]:
+    """By name: the counts of a whole package or the like, if others are split more finely."""
+    places = [{rows[number].place for number in numbers} for numbers in found]
+    firsts = [rows[numbers[0]] if numbers else None for numbers in found]
+    finest = max(
+        (
+            len(own)
+            for row, own in zip(firsts, places, strict=True)
+            if row and row.scope == "each" and row.event not in CLOCKS
+        ),
+        default=0,
+    )
+    return {
+        wanted.name: Missing(
+            f"{wanted.name} counts for more CPUs than this place has", "split by socket at most"
+        )
+        for wanted, row, own in zip(program.inputs, firsts, places, strict=True)
+        if row and row.scope == "listed_cpus" and len(own) < finest
     }
 
 

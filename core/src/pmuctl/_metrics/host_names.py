@@ -51,10 +51,11 @@ class HostMetricNames(MetricNames):
     def metrics(self, name: str) -> Sequence[Formula]:
         folded = name.lower()
         if folded not in self.defined and folded not in self._no_metrics:
-            self.define(self._listed(name, lambda metric: metric.name.lower() == folded))
+            self.define(self._listed(name, _is_named(name)))
             self._no_metrics.add(folded)
             if folded not in self.defined and self._may_be_unlisted(name):
-                self._unlisted(name)
+                self.define(self._unlisted(name, _is_named(name)))
+                self._unlisted_names.add(folded)
         return super().metrics(name)
 
     def group(self, name: str) -> list[Formula]:
@@ -62,12 +63,11 @@ class HostMetricNames(MetricNames):
         listed = self._listed(name, _is_in(name))
         names = {formula.name for formula in known}
         if not (listed or known):
-            listed = [f for f in self._unlisted(name) if name.lower() in map(str.lower, f.groups)]
-            listed = [f for own in dict.fromkeys(f.name for f in listed) for f in self.metrics(own)]
+            return self._unlisted_group(name)
         return [formula for formula in listed if formula.name not in names] + known
 
     def _known_group(self, name: str) -> list[Formula]:
-        return [each for each in super().group(name) if each.name not in self._unlisted_names]
+        return [f for f in super().group(name) if f.name.lower() not in self._unlisted_names]
 
     def _may_be_unlisted(self, name: str) -> bool:
         if "/" in name or ":" in name or any(given_name(event) == name for event in self.given):
@@ -76,13 +76,18 @@ class HostMetricNames(MetricNames):
             return False
         return not self._catalog._is_plain_event(name)
 
-    def _unlisted(self, name: str) -> list[Formula]:
-        """Defines the tables' metrics of this name or group, unless their names are taken."""
-        found = [self._adopt(metric, pmu) for pmu, metric in self._catalog._unlisted_metrics(name)]
-        new = [formula for formula in found if formula.name.lower() not in self.defined]
-        self._unlisted_names.update(formula.name for formula in new)
-        self.define(new)
-        return found
+    def _unlisted(self, name: str, wanted: Callable[[Metric], bool]) -> list[Formula]:
+        found = self._catalog._unlisted_metrics(name)
+        return [self._adopt(metric, pmu) for pmu, metric in found if wanted(metric)]
+
+    def _unlisted_group(self, name: str) -> list[Formula]:
+        """Each member means what its name does, which a typed or a listed metric may have."""
+        return [
+            meant
+            for member in self._unlisted(name, _is_in(name))
+            for meant in self.metrics(member.name) or [member]
+            if meant.pmu in ("", member.pmu) or not member.pmu
+        ]
 
     def _adopt(self, metric: Metric, pmu: Pmu) -> Formula:
         formula = Formula.of(metric, pmu)
@@ -211,6 +216,10 @@ class HostMetricNames(MetricNames):
         return raw if isinstance(raw, Missing) else float(scaler(event.scale, event.offset)(raw))
 
 
+def _is_named(name: str) -> Callable[[Metric], bool]:
+    return lambda metric: metric.name.lower() == name.lower()
+
+
 def _is_in(group: str) -> Callable[[Metric], bool]:
     return lambda metric: group.lower() in map(str.lower, metric.groups)
 
@@ -245,7 +254,7 @@ class RequiredEvents:
             if key not in self._met:
                 rows = _by_row(self._resolve(wanted, program))
                 self._met[key] = [self._index_of(row, wanted.name) for _, row in rows]
-            if not (program.formula.overview or program.formula.hides_events):
+            if not program.formula.overview and wanted not in program.hidden_inputs:
                 self.hidden.difference_update(self._met[key])
             for index in self._met[key]:
                 read.setdefault(index, []).append(wanted.name)

@@ -82,6 +82,8 @@ class Program:
         self.inputs: dict[Input, int] = {}
         #: Where each input was first written: the expression and the position in it.
         self.written_at: dict[Input, tuple[str, int]] = {}
+        #: Those that were first met in a metric which is shown in place of its events.
+        self.hidden_inputs: set[Input] = set()
         #: The slots of the events and metrics that the formula itself names.
         self.named: dict[str, int] = {}
         #: The units of those that are metrics.
@@ -384,6 +386,8 @@ class Program:
         if wanted not in self.inputs:
             self.inputs[wanted] = self._slot(None)
             self.written_at[wanted] = formula.expression, node.position
+            if any(outer.hides_events for outer in self._path):
+                self.hidden_inputs.add(wanted)
         self._used.append(self.inputs[wanted])
         return self.inputs[wanted]
 

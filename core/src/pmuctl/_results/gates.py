@@ -137,6 +137,8 @@ def objection(
         rows = (view.table.events[row] for row in rule.input_rows)
         name = next((r.name for r in rows if r.names_narrowing), None)
         spelt = name and name.replace("-", "\\-").replace("/", "@")
+        if name and rule.program.hidden_inputs:  # which the user cannot write otherwise
+            return f"{evidence}, but {narrowed(figure, None)}; to accept that, add --all-user"
         return f"{evidence}, but {narrowed(figure, spelt)}"
     if figure.age:
         return f"{evidence}, but {figure.cause('age')}"

@@ -37,5 +37,7 @@ def elsewhere(source: Source, *, surely: bool) -> Missing:
     cpus = source.text("cpus")
     return Missing(
         reason if surely else f"{reason}, or no counter was free there",
-        f"use the other cores' rows, or run it on these: taskset -c {cpus}" if cpus else None,
+        f"choose the other cores with --cputype, or run it on these: taskset -c {cpus}"
+        if cpus
+        else None,
     )

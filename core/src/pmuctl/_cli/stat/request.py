@@ -33,6 +33,9 @@ if TYPE_CHECKING:
     from pmuctl._record.schema import Header
 
 _WHICH_CGROUP = Missing("-G names several cgroups", "give this event with -e for each of them")
+_OTHER_LEVEL = Missing(
+    "--all-user and --all-kernel would make it count another level than it names"
+)
 
 
 def _lone_cgroup(options: argparse.Namespace) -> str | None:
@@ -207,6 +210,8 @@ class Request:
             event = attrs.evolve(event, cgroup=self._cgroup)
         elif self._has_selected and event.pmu.counts_cgroups:
             event = attrs.evolve(event, missing=_WHICH_CGROUP)
+        if self._levels and (own := set("ukh") & set(event.modifiers)) and self._levels not in own:
+            event = attrs.evolve(event, missing=event.missing or _OTHER_LEVEL)
         return self._adjust(event)
 
     def _target(self, events: list[ResolvedEvent]) -> Target:

@@ -20,7 +20,7 @@ NAMES = {f"topdown_{name}{end}" for name in SHARES for end in ("", "_group")}
 NAMES.update(map(str.lower, _GROUPS))
 #: What stands in for the shares of a core that has none.
 _USUAL = [name for name in SHARES if name not in ("resource_bound", "smt_contention")]
-_TABLES = "try -M TopdownL1 with perf or --events-file"
+_TABLES = "a vendor's table may have -M TopdownL1"
 
 
 def level_of(metric: Metric) -> int:
