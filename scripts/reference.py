@@ -60,7 +60,7 @@ def events_page() -> Iterator[str]:
         items = {item.name: item for pmu in own for item in offers[pmu]}.values()
         events = [e for e in items if isinstance(e, pmuctl.Event) and e.category != "cache"]
         metrics = [item for item in items if isinstance(item, pmuctl.Metric)]
-        yield f"## [{plugin}]({plugin}.md)" if events or metrics else ""
+        yield f"## [{plugin}](plugins/{plugin}.md)" if events or metrics else ""
         yield table(
             ("Event", "Kind", "Unit", "Description"),
             ((code(e.name, *e.aliases), e.kind, e.unit, e.description) for e in events),
