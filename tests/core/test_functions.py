@@ -161,6 +161,19 @@ def test_a_stretch_of_time(tmp_path):
     assert run("report", write(tmp_path / "s", ROWS, [TICKS[:1]]), "--to", 1).returncode == 2
 
 
+def test_a_part_of_a_run_says_which_recorded_assertions_it_leaves_out(tmp_path):
+    path = write(tmp_path / "r", ROWS, [TICKS], interval=1)
+    rule = '"rules":[{"name":"assert n < 0","expression":"n < 0","typed":true}],'
+    path.write_text(path.read_text().replace('"type":"run",', f'"type":"run",{rule}'))
+    assert "not judged" not in run("report", path).stderr
+    for options in ("--from", 1), ("--to", 2, "-j"), ("--to", 2, "--assert", "n > 0"):
+        done = run("report", path, *options)
+        assert done.returncode == 0
+        assert "are not judged on a part of the run: 'n < 0'; give --assert" in done.stderr
+    again = run("report", path, "--from", 1, "--assert", "n < 0")
+    assert again.returncode == 3 and "not judged" not in again.stderr
+
+
 def test_a_stored_recording_with_phases_floats_and_histograms():
     done = run("report", CASES / "recording-v1-phases.jsonl", "-x,")
     assert done.stdout == (CASES / "recording-v1-phases.csv").read_text()

@@ -75,7 +75,8 @@ def test_report_of_one_phase(stat, tmp_path):
     done = pmuctl(
         "report", tmp_path / "r", "-j", "--phase", "steady", "--assert", "app_rows == 600"
     )
-    assert (done.returncode, done.stderr) == (0, "")
+    note = "recorded assertions are not judged on a part of the run: 'app_rows > 8000'"
+    assert (done.returncode, done.stderr) == (0, f"pmuctl: {note}; give --assert\n")
     assert stat.totals(json_lines(done.stdout))[1] == {
         ("steady", ROW): 300e3,
         ("steady", "app_rows"): 600,

@@ -126,6 +126,8 @@ class Replay:
         self.notice: str | None = None
         #: The latest run's.
         self.setup = Setup()
+        #: The recorded assertions that an excerpt leaves out, unless they were given again.
+        self.unjudged: list[str] = []
         self._recording = recording
         self._additions = additions
         self._excerpt = excerpt
@@ -195,8 +197,10 @@ class Replay:
         if self._additions is None:
             return Table(rows)
         # The recorded assertions were about more than an excerpt.
-        setup = setup._replace(rules=()) if self._excerpt else setup
-        table = Table(rows, *programs(setup, rows, self._additions), dict(setup.drives))
+        kept = setup._replace(rules=()) if self._excerpt else setup
+        table = Table(rows, *programs(kept, rows, self._additions), dict(setup.drives))
+        judged = {rule.formula.text for rule in table.rules}
+        self.unjudged = list(dict.fromkeys(r.text for r in setup.rules if r.text not in judged))
         for metric in () if self._recording.header.interval else table.over_time:
             refuse_over_time(metric.program)
         return table

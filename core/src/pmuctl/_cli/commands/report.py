@@ -22,6 +22,7 @@ from pmuctl._cli.report.job import add_job_arguments, refuse_job_arguments, repo
 from pmuctl._cli.report.page import Page
 from pmuctl._cli.stat.options import add_expression_arguments, add_format_arguments, format_style
 from pmuctl._formats.style import Style
+from pmuctl._formats.text import some_of
 from pmuctl._measure.rows import UNSPLIT, Aggregation, Split
 from pmuctl._record.reader import Recording
 from pmuctl._record.replay import Additions, Excerpt, Replay
@@ -94,6 +95,8 @@ def report_file(
         if replay.covered and (options.start, options.end) != (None, None):
             start, end = (time / 1e9 for time in replay.covered)
             remarks.insert(0, f"this covers the intervals from {start:.3f} s to {end:.3f} s")
+        if replay.unjudged and not page:  # the page lists them among its gates
+            remarks.append(_not_judged(replay.unjudged))
         for file in streamed:
             file.finish(replay.notice, remarks)
         if page:
@@ -102,6 +105,11 @@ def report_file(
         messages.say(remark)
     # The recorded rules had their say in the run's own exit status.
     return GATE_FAILED if gates.failures(options.rules) else int(printer.write_failed)
+
+
+def _not_judged(rules: list[str]) -> str:
+    those = some_of([f"'{rule}'" for rule in rules])
+    return f"recorded assertions are not judged on a part of the run: {those}; give --assert"
 
 
 def _run_on_folder(options: argparse.Namespace, messages: Messages) -> int:

@@ -27,15 +27,13 @@ class Page(Consumer):
         from pmuctl._formats.run_page.document import Report, page
 
         verdicts, failures = list(self.gates.verdicts()), set(self.gates.failures())
-        judged = {verdict.rule for verdict in verdicts}
-        recorded = dict.fromkeys(rule.text for rule in replay.setup.rules)
         report = Report(
             self._header,
             self._summary,
             self.charts,
             self.outages,
             verdicts,
-            unjudged=[rule for rule in recorded if rule not in judged],
+            unjudged=replay.unjudged,
             devices=replay.setup.devices,
             notices=[remark for remark in remarks if remark not in failures],
             is_excerpt=replay.covered is not None,
