@@ -5,7 +5,7 @@ import os
 import pytest
 
 from pmuctl import Host, Target, TargetError, complete_target
-from pmuctl._measure.rows import _place_finder
+from pmuctl._measure.layout import _place_finder
 from pmuctl.testing import Tree
 
 CPU = "sys/devices/system/cpu"

@@ -8,8 +8,8 @@ from pmuctl._api.errors import NotCountedError
 from pmuctl._api.readings import Incomplete, Missing, Range, Reset
 from pmuctl._library.adding import Period
 from pmuctl._measure.accounts import Accounts
+from pmuctl._measure.layout import Layout
 from pmuctl._measure.reader import Sweep
-from pmuctl._measure.rows import Layout
 from pmuctl._results.table import Table
 from pmuctl._results.view import View
 

@@ -10,8 +10,8 @@ from pmuctl._api.readings import Missing
 from pmuctl._measure.account import Account
 from pmuctl._measure.batch import Batch
 from pmuctl._measure.lag import Lag
+from pmuctl._measure.layout import Layout
 from pmuctl._measure.reader import Sweep
-from pmuctl._measure.rows import Layout
 from pmuctl._measure.tick import DISABLED, JITTER_NS, Raw, Sums, Tick
 from pmuctl._resolve.events import merges_cores
 

@@ -11,7 +11,7 @@ from pmuctl._api.errors import TargetError
 from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.host import Host
 from pmuctl._measure.cgroups import cgroup_folder, subtree
-from pmuctl._measure.rows import Layout
+from pmuctl._measure.layout import Layout
 from pmuctl._resolve.events import own_cgroup
 
 #: As in perf, one of these makes each item of the list a pattern. A dot does not.

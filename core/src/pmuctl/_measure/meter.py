@@ -13,8 +13,9 @@ from pmuctl._api.target import Target
 from pmuctl._measure.accounts import Accounts
 from pmuctl._measure.batch import Batch
 from pmuctl._measure.hotplug import NewCpus
+from pmuctl._measure.layout import Layout, lay_out
 from pmuctl._measure.reader import Reader, Schedule, Sweep
-from pmuctl._measure.rows import UNSPLIT, Layout, Split, lay_out
+from pmuctl._measure.rows import UNSPLIT, Split
 from pmuctl._measure.tick import Raw, Tick
 from pmuctl._measure.totals import Totals
 from pmuctl._plugins.registry import DeviceKey

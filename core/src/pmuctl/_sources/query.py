@@ -12,7 +12,8 @@ from pmuctl._api.errors import ExpressionError, PmuctlError
 from pmuctl._api.events import ResolvedEvent
 from pmuctl._api.pmu import Pmu
 from pmuctl._api.target import Target
-from pmuctl._measure.rows import Layout, Row
+from pmuctl._measure.layout import Layout
+from pmuctl._measure.rows import Row
 from pmuctl._parse.events import EventSpec
 from pmuctl._plugins.entries import is_glob
 from pmuctl._resolve.catalog import Catalog
