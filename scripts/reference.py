@@ -12,6 +12,7 @@ import attrs
 import pmuctl
 from pmuctl._api.hooks import Hooks
 from pmuctl.testing import Tree
+from pmuctl_nvml import _events as nvml_events
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 NOTICE = "<!-- Written by scripts/reference.py. -->"
@@ -19,6 +20,13 @@ NOTICE = "<!-- Written by scripts/reference.py. -->"
 SENSORS = "temp1 in0 curr1 power1 energy1 fan1 humidity1 freq1"
 MACHINE = {f"sys/class/hwmon/hwmon0/{sensor}_input": "1" for sensor in SENSORS.split()}
 MACHINE["sys/class/hwmon/hwmon0/name"] = "chip"
+# Some metrics join their groups only where the hardware is there.
+PORT = "sys/class/infiniband/card/ports/1"
+MACHINE |= {f"{PORT}/counters/port_{way}_data": "1" for way in ("rcv", "xmit")}
+GROUPS = {metric.name: metric.groups for metric in nvml_events.metrics({}, is_card=True)}
+GROUPS |= dict.fromkeys(
+    ("platform_energy", "platform_power"), ("energy and overview, if there is no package zone",)
+)
 TYPES = (
     "Pmu Scope Event Metric ResolvedEvent Term Target MeasuredCommand Host Missing Opened "
     "Narrowed Reset Lagging "
@@ -50,8 +58,10 @@ def table(heading: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
 def events_page() -> Iterator[str]:
     yield "# Events and metrics"
     yield (
-        "What the bundled plugins know. `pmuctl list` shows what this machine has, which adds its "
-        "own sensors, GPU engines, tracepoints, and PMU and vendor events."
+        "These are the events and metrics that the bundled plugins know. `pmuctl list` shows those "
+        "of your machine, which include its own sensors, GPU engines, tracepoints, and PMU and "
+        "vendor events. Plain counts, ratios and flags have no unit. Ask for a metric that is in "
+        "no group by its name, as in `-M nvme_waf`."
     )
     with tempfile.TemporaryDirectory() as root, Tree(root, MACHINE).catalog() as catalog:
         offers = catalog.offers(catalog.pmus(), probe=False)
@@ -63,12 +73,16 @@ def events_page() -> Iterator[str]:
         yield f"## [{plugin}](plugins/{plugin}.md)" if events or metrics else ""
         yield table(
             ("Event", "Kind", "Unit", "Description"),
-            ((code(e.name, *e.aliases), e.kind, e.unit, e.description) for e in events),
+            ((code(e.name, *e.aliases), e.kind, e.unit or "none", e.description) for e in events),
         )
         yield table(
             ("Metric", "Groups", "Unit", "Description"),
-            ((code(m.name), ", ".join(m.groups), m.unit, m.description) for m in metrics),
+            ((code(m.name), groups_of(m), m.unit or "none", m.description) for m in metrics),
         )
+
+
+def groups_of(metric: pmuctl.Metric) -> str:
+    return ", ".join(metric.groups or GROUPS.get(metric.name, ())) or "none"
 
 
 def code(*names: str) -> str:
@@ -78,14 +92,23 @@ def code(*names: str) -> str:
 def hooks_page() -> Iterator[str]:
     yield "# Hooks"
     yield (inspect.getdoc(inspect.getmodule(Hooks)) or "").partition("\n\n")[2]
-    yield "[Writing a plugin](writing-a-plugin.md) shows each in use."
+    yield (
+        "[Writing a plugin](writing-a-plugin.md) shows the hooks in use. A package announces its "
+        "plugin with these entry points:"
+    )
+    same = "The same as in `pmuctl.plugins`"
     yield table(
         ("Entry-point group", "Name", "Value"),
         [
-            ("`pmuctl.plugins`", "The plugin's", "Its module or class"),
-            ("`pmuctl.names`", "A glob of bare names; with none, it is always asked", "The same"),
-            ("`pmuctl.pmus`", "A glob of PMU names that don't start with the plugin's", "The same"),
-            ("`pmuctl.commands`", "A subcommand's", "A module with `add_arguments` and `run`"),
+            ("`pmuctl.plugins`", "The plugin's name", "The plugin's module or class"),
+            (
+                "`pmuctl.names`",
+                "A glob of the names that the plugin knows without a PMU before them. "
+                "A plugin that declares none may be asked about any name.",
+                same,
+            ),
+            ("`pmuctl.pmus`", "A glob of PMU names that don't start with the plugin's name", same),
+            ("`pmuctl.commands`", "A subcommand's name", "A module with `add_arguments` and `run`"),
         ],
     )
     for name, hook in vars(Hooks).items():
@@ -107,7 +130,7 @@ def hooks_page() -> Iterator[str]:
     for name in HELPERS.split():
         yield from helper(name, getattr(pmuctl, name))
     yield "## Helpers for subcommands"
-    yield "`pmuctl sample` is made of these. The `Host` that they take is `catalog.host`."
+    yield "`pmuctl sample` is built from these. Where one takes a `Host`, pass `catalog.host`."
     for name in SUBCOMMAND_HELPERS.split():
         yield from helper(name, getattr(pmuctl, name))
 

@@ -99,7 +99,14 @@ def test_python_examples(page):
 def test_generated_pages_are_current():
     for name, text in runpy.run_path(REPOSITORY / "scripts/reference.py")["pages"]().items():
         assert (DOCS / name).read_text() == text, "run scripts/reference.py"
-        assert name != "hooks.md" or "|  |" not in text, "a field has no comment"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_table_has_an_empty_cell(page):
+    """In hooks.md, an empty cell means that a field lacks its `#:` comment."""
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+    rows = re.findall(r"^ *\|.*", prose, re.MULTILINE)
+    assert [row for row in rows if re.search(r"(?<!\\)\|\s*\|", row)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
