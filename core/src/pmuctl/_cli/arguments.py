@@ -145,3 +145,10 @@ def whole_number(least: int) -> Callable[[str], int]:
         return int(digits)
 
     return convert
+
+
+def refuse(conflicts: Sequence[tuple[object, str]]) -> None:
+    """Raises the message of the first conflict that holds."""
+    for holds, message in conflicts:
+        if holds:
+            raise UsageError(message)

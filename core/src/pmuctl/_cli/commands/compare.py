@@ -20,9 +20,9 @@ from pmuctl._cli.compare.options import BUDGET, add_arguments, request_of
 from pmuctl._cli.compare.results import check_result_arguments, present
 from pmuctl._cli.compare.streams import redirected
 from pmuctl._cli.messages import Messages
+from pmuctl._cli.options import settings
 from pmuctl._cli.output import STDERR
 from pmuctl._cli.progress import RoundCounter
-from pmuctl._cli.stat.options import settings
 from pmuctl._cli.stat.refusal import Refusal
 from pmuctl._cli.stat.request import Request
 from pmuctl._formats.comparison.records import compare_records

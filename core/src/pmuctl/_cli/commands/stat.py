@@ -12,11 +12,12 @@ from contextlib import ExitStack, closing
 
 from pmuctl._cli.arguments import GATE_FAILED, PIPE_CLOSED
 from pmuctl._cli.messages import Messages
+from pmuctl._cli.options import settings
 from pmuctl._cli.output import STDERR
 from pmuctl._cli.printer import Printer
 from pmuctl._cli.progress import RunCounter
 from pmuctl._cli.stat.files import Files
-from pmuctl._cli.stat.options import add_arguments, check, settings
+from pmuctl._cli.stat.options import add_arguments, check
 from pmuctl._cli.stat.refusal import Refusal
 from pmuctl._cli.stat.request import Request, aimed_host
 from pmuctl._formats.notes import no_number

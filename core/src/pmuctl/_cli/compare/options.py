@@ -9,6 +9,13 @@ from pmuctl._cli.arguments import Parser, duration, whole_number
 from pmuctl._cli.compare.defaults import defaults
 from pmuctl._cli.compare.results import add_result_arguments
 from pmuctl._cli.messages import Messages
+from pmuctl._cli.options import (
+    add_event_arguments,
+    add_level_arguments,
+    add_metric_arguments,
+    add_sync_arguments,
+    add_work_arguments,
+)
 from pmuctl._cli.stat import options as stat
 from pmuctl._cli.stat.request import Request
 from pmuctl._resolve.catalog import Catalog
@@ -46,10 +53,10 @@ def add_arguments(parser: Parser) -> None:
     what = parser.add_argument_group(
         "what to count (by default CPU time, peak memory, instructions and energy)"
     )
-    stat.add_event_arguments(what)
-    stat.add_metric_arguments(what)
-    stat.add_work_arguments(what)
-    stat.add_level_arguments(what)
+    add_event_arguments(what)
+    add_metric_arguments(what)
+    add_work_arguments(what)
+    add_level_arguments(what)
 
     runs = parser.add_argument_group("runs")
     add = runs.add_mutually_exclusive_group().add_argument
@@ -65,7 +72,7 @@ def add_arguments(parser: Parser) -> None:
     for flag, when in ("--pre", "before"), ("--post", "after"):
         told = f"a shell command to run {when} each run: one for all, or one each"
         add(flag, metavar="COMMAND", help=told, **repeatable)
-    stat.add_sync_arguments(runs)
+    add_sync_arguments(runs)
     add("--record", metavar="DIR", help="keep a recording of each command in this folder")
     add("--force", action="store_true", help="let --record replace files")
     add_result_arguments(parser)

@@ -7,11 +7,10 @@ import os
 from collections.abc import Callable, Sequence
 
 from pmuctl._api.errors import UsageError
-from pmuctl._cli.arguments import GATE_FAILED
+from pmuctl._cli.arguments import GATE_FAILED, refuse
 from pmuctl._cli.extras import require_extra
 from pmuctl._cli.messages import Messages
 from pmuctl._cli.output import UNICODE, refuse_disk, replace_file, show
-from pmuctl._cli.stat.options import refuse
 from pmuctl._formats.comparison import markdown, plain
 from pmuctl._formats.comparison.sheet import make_sheet
 from pmuctl._formats.text import to_json

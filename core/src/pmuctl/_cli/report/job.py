@@ -11,10 +11,10 @@ from pmuctl._api.errors import UsageError
 from pmuctl._api.text import printable
 from pmuctl._cli.arguments import GATE_FAILED
 from pmuctl._cli.messages import Messages
+from pmuctl._cli.options import format_style
 from pmuctl._cli.output import STDOUT, Output
 from pmuctl._cli.printer import Printer
 from pmuctl._cli.progress import Progress
-from pmuctl._cli.stat.options import format_style
 from pmuctl._formats.job.hosts import HostTable, straggler_line
 from pmuctl._formats.job.rows import result_rows, straggler_rows
 from pmuctl._formats.style import Style

@@ -116,9 +116,17 @@ def _recording(options: argparse.Namespace, path: str) -> Output:
     if options.record_dir is not None:
         output._refuse_old("run it again")
     elif options.subcommand == "record":
-        from pmuctl._cli.stat.subcommands import protect_other_files
-
-        protect_other_files(output, path, force=options.force)
+        _protect_other_files(output, path, force=options.force)
     elif not options.force:
         output._refuse_old("choose another name, or add --force to replace it")
     return output
+
+
+def _protect_other_files(output: Output, path: str, *, force: bool) -> None:
+    """As in perf, an earlier recording gives way. One that perf made never does."""
+    from pmuctl._record.reader import is_perf_data, is_recording
+
+    if is_perf_data(path):
+        raise UsageError(f"{path} is perf's own recording", "name another file, with record -o")
+    if not (force or is_recording(path) or (os.path.isfile(path) and not os.path.getsize(path))):
+        output._refuse_old("it is no recording; choose another name, or add --force to replace it")

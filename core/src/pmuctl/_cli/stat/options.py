@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
 from typing import Any
 
 from pmuctl._api.errors import UsageError
-from pmuctl._cli.arguments import duration, whole_number
-from pmuctl._cli.output import UNICODE
-from pmuctl._cli.stat.places import add_place_arguments
+from pmuctl._cli.arguments import duration, refuse, whole_number
+from pmuctl._cli.options import (
+    add_destination_arguments,
+    add_event_arguments,
+    add_expression_arguments,
+    add_format_arguments,
+    add_level_arguments,
+    add_place_arguments,
+    add_sync_arguments,
+    add_work_arguments,
+    in_order,
+)
 from pmuctl._cli.targets import add_target_arguments
-from pmuctl._formats.style import Style
 from pmuctl._perf import TOPDOWN_GROUPS
 
 #: perf's options that pmuctl lacks, and what to use in their place.
@@ -34,14 +41,6 @@ _LACKING = {
     "--tpebs-mode": None,
     "--smi-cost": None,
 }
-
-
-class _InOrder(argparse.Action):
-    """`--filter` and `-G` apply to the events before them, so the three share one list."""
-
-    def __call__(self, parser: Any, options: Any, value: Any, flag: str | None = None) -> None:
-        options.selectors = options.selectors or []
-        options.selectors.append((self.const, value))
 
 
 class _Lacking(argparse.Action):
@@ -69,100 +68,6 @@ def _topdown_level(text: str) -> int:
             f"there are {len(TOPDOWN_GROUPS)} levels; a vendor's table may have -M TopdownL{level}"
         )
     return level or 1  # as in perf
-
-
-def _separator(text: str) -> str:
-    if not text or "\n" in text:
-        raise argparse.ArgumentTypeError("it must not be empty, or hold a new line")
-    return text.replace("\\t", "\t")
-
-
-def _in_order(kind: str) -> dict[str, Any]:
-    return {"action": _InOrder, "dest": "selectors", "const": kind}
-
-
-def add_event_arguments(group: Any) -> None:
-    add = group.add_argument
-    add("-e", "--event", metavar="EVENTS", help="events; see 'pmuctl list'", **_in_order("event"))
-    add("--filter", metavar="FILTER", help="filter the -e before it", **_in_order("filter"))
-
-
-def add_metric_arguments(group: Any) -> None:
-    add, repeatable = group.add_argument, {"action": "append", "default": []}
-    add(
-        "-M",
-        "--metrics",
-        metavar="METRIC",
-        help="a metric, a group, or name=expression",
-        **repeatable,
-    )
-    add("--metrics-file", metavar="FILE", help="load metrics in perf's JSON format", **repeatable)
-
-
-def add_expression_arguments(group: Any) -> None:
-    add_metric_arguments(group)
-    group.add_argument(
-        "--assert",
-        dest="rules",
-        action="append",
-        default=[],
-        metavar="EXPR",
-        help="exit with 3 unless this holds",
-    )
-
-
-def add_work_arguments(group: Any) -> None:
-    add = group.add_argument
-    add(
-        "--app", action="store_true", help="take phases and figures from the command, by PMUCTL_APP"
-    )
-    add(
-        "--from-output",
-        action="append",
-        default=[],
-        metavar="NAME=REGEX",
-        help="add up group 1 of its output lines as app_NAME; the name 'phase' begins one",
-    )
-
-
-def add_level_arguments(group: Any) -> None:
-    add = group.add_argument
-    add("--all-user", action="store_true", help="count kernel events in user space only")
-    add("--all-kernel", action="store_true", help="count kernel events in the kernel only")
-
-
-def add_sync_arguments(group: Any) -> None:
-    add = group.add_argument
-    add("-S", "--sync", action="store_true", help="write caches to disk before each run")
-    add("--sync-after", action="store_true", help="and again before the last reading")
-    add(
-        "--wait-refresh",
-        type=duration("s"),
-        metavar="SECONDS",
-        help="at both ends of a run, wait at most so long for logs that a drive refreshes late",
-    )
-
-
-def add_format_arguments(group: Any) -> None:
-    add = group.add_argument
-    add("-x", "--field-separator", type=_separator, metavar="SEP", help="CSV, with this separator")
-    add("-j", "--json-output", "--json", action="store_true", help="one JSON object per row")
-    add("--metric-only", action="store_true", help="only the metrics, a column each")
-    add("--by-device", action="store_true", help="a row for each device, a column for each figure")
-    add("--summary", action="store_true", help="with -I, also the totals")
-    add("--table", action="store_true", help="with -r, also each run's elapsed time")
-    add("--no-csv-summary", action="store_true", help="begin no CSV row with 'summary'")
-    add("--hide-zero-events", action="store_true", help="leave out rows that are 0")
-    add("-B", "--big-num", action="store_true", default=None, help="group thousands")
-    add("--no-big-num", dest="big_num", action="store_false", help="do not group thousands")
-
-
-def add_destination_arguments(group: Any) -> None:
-    add = group.add_argument
-    add("-o", "--output", metavar="FILE", help="write to FILE")
-    add("--append", action="store_true", help="append to FILE")
-    add("--log-fd", type=whole_number(0), metavar="FD", help="write to this descriptor")
-    add("-q", "--quiet", action="store_true", help="print no counts and no notes")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -204,7 +109,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--cgroup",
         metavar="NAMES",
         help="cgroups for the events before it: paths, systemd units or containers' ids",
-        **_in_order("cgroup"),
+        **in_order("cgroup"),
     )
     add(
         "--for-each-cgroup",
@@ -264,12 +169,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--force", action="store_true", help="let --record replace a file")
 
 
-def refuse(conflicts: Sequence[tuple[object, str]]) -> None:
-    for holds, message in conflicts:
-        if holds:
-            raise UsageError(message)
-
-
 def check(options: argparse.Namespace) -> None:
     """Tidies the options, and raises `UsageError` for those that conflict."""
     options.selectors = options.selectors or []
@@ -309,45 +208,4 @@ def check(options: argparse.Namespace) -> None:
                 "-r needs a command, or --timeout",
             ),
         ]
-    )
-
-
-def settings(options: argparse.Namespace) -> dict[str, str]:
-    """What `--app` and `--from-output` stand for."""
-    if any("\n" in text or not text.strip() for text in options.from_output):
-        raise UsageError("--from-output: write NAME=REGEX, on one line")
-    given = {"app.fifo": "yes" * options.app, "app.from_output": "\n".join(options.from_output)}
-    return {name: text for name, text in given.items() if text}
-
-
-def format_style(options: argparse.Namespace, *, summary: bool) -> Style:
-    """The style that `add_format_arguments`' options ask for."""
-    refuse(
-        [
-            (options.field_separator and options.json_output, "-x and -j conflict; choose one"),
-            (
-                options.field_separator and options.big_num,
-                "-B and -x conflict: CSV groups no digits",
-            ),
-            (
-                options.by_device and (options.field_separator or options.json_output),
-                "--by-device is a table for people; leave it out with -x and -j",
-            ),
-            (
-                options.by_device and options.metric_only,
-                "--by-device and --metric-only conflict; choose one",
-            ),
-        ]
-    )
-    return Style(
-        form="json" if options.json_output else "csv" if options.field_separator else "human",
-        separator=options.field_separator or ",",
-        metric_only=options.metric_only,
-        by_device=options.by_device,
-        hide_zero=options.hide_zero_events,
-        summary=summary,
-        summary_column=summary and not options.no_csv_summary,
-        run_table=options.table,
-        big_numbers=options.big_num,
-        unicode=UNICODE,
     )

@@ -15,8 +15,8 @@ from pmuctl._api.pmu import Scope
 from pmuctl._api.readings import Missing
 from pmuctl._api.secrets import concealed
 from pmuctl._api.target import Target
+from pmuctl._cli.options import format_style
 from pmuctl._cli.stat.files import shows_on_terminal
-from pmuctl._cli.stat.options import format_style
 from pmuctl._cli.targets import chosen_target
 from pmuctl._measure import tasks
 from pmuctl._measure.launcher import launch_bias

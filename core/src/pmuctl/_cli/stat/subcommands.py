@@ -6,23 +6,19 @@ import argparse
 import copy
 import os
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
 
 from pmuctl._api.errors import UsageError
 from pmuctl._cli.arguments import command_parser
 from pmuctl._cli.messages import Messages
-from pmuctl._cli.stat.files import counts_output
-from pmuctl._cli.stat.options import (
+from pmuctl._cli.options import (
     add_destination_arguments,
     add_expression_arguments,
     add_format_arguments,
+    add_place_arguments,
 )
-from pmuctl._cli.stat.places import add_place_arguments
+from pmuctl._cli.stat.files import counts_output
 from pmuctl._measure.rows import Split
 from pmuctl._record.reader import is_perf_data, is_recording
-
-if TYPE_CHECKING:
-    from pmuctl._cli.output import Output
 
 _DEFAULT_FILE = "perf.data"
 
@@ -75,16 +71,9 @@ def _parse_report(
             )
 
 
-def protect_other_files(output: Output, path: str, *, force: bool) -> None:
-    """As in perf, an earlier recording gives way. One that perf made never does."""
-    if is_perf_data(path):
-        raise UsageError(f"{path} is perf's own recording", "name another file, with record -o")
-    if not (force or is_recording(path) or (os.path.isfile(path) and not os.path.getsize(path))):
-        output._refuse_old("it is no recording; choose another name, or add --force to replace it")
-
-
 def report(options: argparse.Namespace, messages: Messages) -> int:
-    from pmuctl._cli.commands import report as command
+    from pmuctl._cli.report.options import add_arguments
+    from pmuctl._cli.report.recording import report_file
 
     path = "/dev/stdin" if options.input == "-" else options.input
     if options.output and os.path.realpath(options.output) == os.path.realpath(path):
@@ -92,11 +81,9 @@ def report(options: argparse.Namespace, messages: Messages) -> int:
     if options.output and (is_recording(options.output) or is_perf_data(options.output)):
         raise UsageError(f"-o would replace the recording {options.output}", "read it with -i")
     parser = command_parser("report", None)
-    command.add_arguments(parser)
+    add_arguments(parser)
     as_report = parser.parse_args(["--", path], copy.copy(options))
     split = Split(options.aggregation, options.cache_level)
     with ExitStack() as cleanup:
         output = counts_output(options, quiet=options.quiet)
-        return command.report_file(
-            as_report, output and cleanup.enter_context(output), messages, split
-        )
+        return report_file(as_report, output and cleanup.enter_context(output), messages, split)
