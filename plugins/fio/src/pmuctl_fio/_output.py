@@ -14,7 +14,7 @@ from pmuctl_fio._report import Report, as_asked
 
 _LINE = re.compile(rb"[^\r\n]*[\r\n]")
 _GREETING = b"fio: set debug option process\n"
-_DEBUG = re.compile(rb"process +(\d+) +(?:pid=(\d+): runstate (\w+) -> (\w+)\n)?")
+_DEBUG = re.compile(rb"process +(\d{1,10}) +(?:pid=(\d{1,10}): runstate (\w+) -> (\w+)\n)?")
 _EXEC = re.compile(rb"(.*) : Saving output of (prerun|postrun) in \1\.\2\.txt\n")
 _HOOK = re.compile(rb".*# %s > (.*)\.prerun\.txt 2>&1\n" % HOOK_VARIABLE.encode())
 _TERSE = re.compile(rb"[2-5]?;")

@@ -6,7 +6,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection
-from typing import Any
+from typing import Any, cast
 
 from pmuctl_fio._events import DIRECTIONS, LATENCIES
 from pmuctl_fio._folder import HOOK_VARIABLE
@@ -23,6 +23,8 @@ _GLOBALS = re.compile(rb'^  "global options" : \{\n(.*?)\n  \},\n', re.MULTILINE
 UNREADABLE = "fio's report could not be read", "fio 3.33 and 3.39 are known to work"
 _MIXED = "fio adds reads, writes and trims up", "use unified_rw_reporting=both"
 _RESETS = "fio resets its figures at unknown times for latency_target", "leave that out"
+#: What a report of the wrong shape raises.
+_MALFORMED = ValueError, LookupError, TypeError, AttributeError, RecursionError
 
 
 class Report:
@@ -41,21 +43,24 @@ class Report:
             jobs = [job for job in jobs if job["groupid"] not in _NO_GROUP]
             self.names = {job["jobname"] for job in jobs}
             self.has_blanks = len(jobs) < len(report["jobs"])
-            self.time, self._jobs = report["timestamp_ms"] / 1000, jobs
-        except (ValueError, LookupError, TypeError):
+            self.time, self._jobs = _count(report["timestamp_ms"]) / 1000, jobs
+        except _MALFORMED:
             pass
 
     def runtime(self, names: Collection[str]) -> float | None:
         """The seconds of I/O of the longest of these jobs. `names` has one for each copy."""
-        times = [
-            # A group's `job_runtime` is a sum. A direction has no runtime until it has bytes.
-            max(
-                job.get("job_runtime", 0) / len(names),
-                *(job.get(way, {}).get("runtime", 0) for way in DIRECTIONS),
-            )
-            for job in self._jobs or ()
-            if job["jobname"] in names
-        ]
+        try:
+            times = [
+                # A group's `job_runtime` is a sum. A direction has no runtime until it has bytes.
+                max(
+                    _count(job.get("job_runtime", 0)) / len(names),
+                    *(_count(job.get(way, {}).get("runtime", 0)) for way in DIRECTIONS),
+                )
+                for job in self._jobs or ()
+                if job["jobname"] in names
+            ]
+        except _MALFORMED:
+            return None
         return max(times) / 1000 if times else None
 
     def totals(self, without: Collection[str] = ()) -> Totals:
@@ -68,7 +73,7 @@ class Report:
             return {"why": _RESETS}
         try:
             return add_up(jobs)
-        except (LookupError, TypeError):
+        except _MALFORMED:
             return {"why": UNREADABLE}
 
 
@@ -76,20 +81,34 @@ def add_up(jobs: Collection[dict[str, Any]]) -> Totals:
     totals: Totals = {}
     for way in DIRECTIONS:
         # The engines for idling, exec and cpuio, count their naps as reads of no bytes.
-        parts = [job[way] for job in jobs if job[way]["io_bytes"]]
-        totals[f"{way} ios"] = sum(part["total_ios"] for part in parts)
+        parts = [job[way] for job in jobs if _count(job[way]["io_bytes"])]
+        totals[f"{way} ios"] = sum(_count(part["total_ios"]) for part in parts)
         totals[f"{way} bytes"] = sum(part["io_bytes"] for part in parts)
         for word, _ in LATENCIES.values():
             bins: Counter[str] = Counter()
             nanoseconds = untimed = 0
             for part in parts:
                 if (latency := part[f"{word}_ns"]).get("bins"):
-                    bins.update(latency["bins"])
-                    nanoseconds += round(latency["mean"] * latency["N"])
+                    for middle, count in latency["bins"].items():
+                        bins[str(_count(int(middle)))] += _count(count)
+                    nanoseconds += round(_amount(latency["mean"]) * _count(latency["N"]))
                 else:
                     untimed += part["io_bytes"]
             totals[f"{way} {word}"] = {"bins": bins, "sum": nanoseconds, "untimed": untimed}
     return totals
+
+
+def _amount(value: Any) -> float:
+    """Raises ValueError for what fio cannot have meant."""
+    if type(value) not in (int, float) or not 0 <= value < 1 << 64:
+        raise ValueError("not an amount")
+    return cast(float, value)
+
+
+def _count(value: Any) -> int:
+    if not isinstance(amount := _amount(value), int):
+        raise ValueError("not a count")
+    return amount
 
 
 def as_asked(text: bytes, formats: Collection[str]) -> bytes:
