@@ -157,6 +157,7 @@ def test_the_recording_hides_from_older_readers_what_they_would_misread(stat, tm
         (["--from-output", "x", "--", "true"], "NAME=REGEX"),
         (["--from-output", "x=(", "--", "true"], "no regular expression"),
         (["--from-output", r"x=\d", "--", "true"], "no group"),
+        (["--from-output", "x=([[:digit:]]+)", "--", "true"], "has [:digit:], which"),
         (["--app", "-M", "x=avg_over_time(app_x)", "--", "true"], "-I"),
     ],
 )

@@ -9,6 +9,10 @@ from pmuctl_app._names import NAME_RULE, is_name
 
 #: The name that begins a phase.
 PHASE = "phase"
+#: grep and sed have these. Python would take one for a set of its letters, and match other text.
+_POSIX_CLASS = re.compile(
+    r"\[:(alnum|alpha|blank|cntrl|digit|graph|lower|print|punct|space|upper|xdigit):\]"
+)
 
 
 class Pattern(NamedTuple):
@@ -26,6 +30,11 @@ def _pattern(text: str) -> Pattern:
     name, equals, expression = text.partition("=")
     if not equals or not is_name(name):
         raise ValueError(f"'{text:.80}' is not NAME=REGEX; {NAME_RULE}")
+    if posix := _POSIX_CLASS.search(expression):
+        raise ValueError(
+            f"the pattern for {name} has {posix[0]}, which Python's regular expressions lack; "
+            r"use \d, \w, \s or a range"
+        )
     try:
         regex = re.compile(expression)
     except (re.error, OverflowError, RecursionError) as error:
