@@ -12,8 +12,9 @@ from pmuctl._api.target import Target
 from pmuctl._formats.listing import encoding
 from pmuctl._kit.breach import Breach, spread
 from pmuctl._metrics.formula import Formula
-from pmuctl._metrics.host_names import HostMetricNames, RequiredEvents
+from pmuctl._metrics.host_names import HostMetricNames
 from pmuctl._metrics.program import Program
+from pmuctl._metrics.required import RequiredEvents
 from pmuctl._parse.events import EventSpec, parse_events
 from pmuctl._parse.expressions import split_metrics
 from pmuctl._plugins.entries import Entry, is_glob
@@ -93,7 +94,7 @@ def _check_resolves(catalog: Catalog, pmu: Pmu, event: Event) -> Iterator[Breach
 
 def check_metrics(catalog: Catalog, pmu: Pmu, metrics: list[Metric]) -> Iterator[Breach]:
     entry = catalog._registry.plugins[pmu.plugin].entry
-    names = HostMetricNames(catalog, Target(), (), merge=True, adjust=lambda event: event)
+    names = HostMetricNames(catalog, Target())
     for metric in metrics:
         try:
             if metric.expression:  # a total has none

@@ -58,5 +58,5 @@ def _is_metric(catalog: Catalog, target: Target, text: str) -> bool:
 
     if re.match(r"\s*[\w.+-]+\s*=", text):
         return True
-    names = HostMetricNames(catalog, target, (), merge=True, adjust=lambda event: event)
+    names = HostMetricNames(catalog, target)
     return bool(names.metrics(text) or names.group(text))

@@ -22,8 +22,9 @@ from pmuctl._results.table import Table
 # The expression machinery is imported only when there is an expression.
 if TYPE_CHECKING:
     from pmuctl._metrics.formula import Formula
-    from pmuctl._metrics.host_names import HostMetricNames, RequiredEvents
+    from pmuctl._metrics.host_names import HostMetricNames
     from pmuctl._metrics.program import Program
+    from pmuctl._metrics.required import RequiredEvents
 
 
 def refuse_over_time(program: Program) -> None:
@@ -68,8 +69,9 @@ class Query:
         self._table: Table | None = None
         if metrics or rules:
             from pmuctl._metrics.bundles import Bundler
-            from pmuctl._metrics.host_names import HostMetricNames, RequiredEvents
+            from pmuctl._metrics.host_names import HostMetricNames
             from pmuctl._metrics.names import select_metrics, select_rules
+            from pmuctl._metrics.required import RequiredEvents
 
             self.names = HostMetricNames(catalog, target, defined, merge=merge, adjust=adjust)
             self.names.given = list(self.events)
