@@ -10,7 +10,6 @@ from pmuctl._formats.style import COUNTED_PLACES, Format, Style, metric_unit, to
 from pmuctl._formats.template import Form
 from pmuctl._formats.text import to_json
 from pmuctl._measure.rows import Row
-from pmuctl._measure.scaling import scaler
 from pmuctl._results.figure import Figure, State, lasting_notes
 from pmuctl._results.stream import Summary
 from pmuctl._results.table import Table
@@ -110,12 +109,12 @@ class JsonFormat(Format):
 
     def _kind_keys(self, figure: Figure) -> str:
         row, keys = figure.row, ""
-        if figure.range and self.shows_range(figure):
-            scale, (least, mean, greatest) = scaler(row.scale, row.offset), figure.range
-            keys = f', "min" : {scale(least)}'
+        if self.shows_range(figure) and (levels := figure.levels):
+            least, mean, greatest = levels
+            keys = f', "min" : {least}'
             if self.style.intervals and mean is not None:
-                keys += f', "mean" : {round(scale(mean), 9)}'
-            keys += f', "max" : {scale(greatest)}'
+                keys += f', "mean" : {round(mean, 9)}'
+            keys += f', "max" : {greatest}'
         if row.value_unit is not None:
             keys += f', "histogram" : {to_json(_statistics(figure))}'
         if row.bit_names and isinstance(figure.raw, int):

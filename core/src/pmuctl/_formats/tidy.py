@@ -121,16 +121,15 @@ class TidyTable(Consumer):
             values.append(line.get(column))
 
     def _add(self, view: View, layout: _Layout) -> None:
-        chunk, table, tick = self._chunk, view.table, view.tick
-        usual = layout.usual if view.is_plain else {}
+        chunk, usual = self._chunk, layout.usual if view.is_plain else {}
         values, seconds, reasons = chunk["value"], chunk["seconds"], chunk["reason"]
         names, devices, units = chunk["name"], chunk["device"], chunk["unit"]
         before = len(values)
         for number, statistic, name, device, unit in layout.series:
             if number in usual:
-                is_counter = table.events[number].kind == "counter"
-                values.append(float(table.scalers[number](view.plain_columns()[0][number])))
-                seconds.append((tick.windows[number] if is_counter else tick.duration_ns) / 1e9)
+                plain, window = view.plain_value(number)
+                values.append(float(plain))
+                seconds.append(window)
                 reasons.append(usual[number])
             elif figure := view.statistic(number, statistic) if statistic else view.figure(number):
                 values.append(None if figure.value is None else float(figure.value))

@@ -85,12 +85,19 @@ class Figure(NamedTuple):
         return self.error / abs(self.value) if self.error and self.value else 0.0
 
     @property
+    def levels(self) -> tuple[float, float | None, float] | None:
+        """Its `range`, in the row's unit."""
+        if self.range is None:
+            return None
+        scaled, (least, mean, greatest) = scaler(self.row.scale, self.row.offset), self.range
+        return scaled(least), None if mean is None else scaled(mean), scaled(greatest)
+
+    @property
     def extremes(self) -> tuple[float, float] | None:
         """A gauge's least and greatest reading, even if its last failed. Any other value twice."""
-        if self.range is None:
+        if (levels := self.levels) is None:
             return None if self.value is None else (self.value, self.value)
-        scaled = scaler(self.row.scale, self.row.offset)
-        least, greatest = sorted((scaled(self.range[0]), scaled(self.range[2])))
+        least, greatest = sorted((levels[0], levels[2]))
         return least, greatest
 
     def cause(self, kind: str) -> Missing | None:

@@ -103,6 +103,14 @@ class View:
         """The events' raw values and running times, for a view that `is_plain`."""
         return self.tick.raws, self.tick.running
 
+    def plain_value(self, number: int) -> tuple[float, float]:
+        """In a view that `is_plain`: the `value` and `seconds` of an event that has not failed."""
+        table, tick = self.table, self.tick
+        raw: Any = tick.raws[number]
+        is_counter = table.events[number].kind == "counter"
+        window_ns = tick.windows[number] if is_counter else tick.duration_ns
+        return table.scalers[number](raw), window_ns / 1e9
+
     def _is_off(self, window_ns: int) -> bool:
         duration = self.tick.duration_ns
         return abs(window_ns - duration) > max(TOLERANCE * duration, _NOTABLE_NS)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from pmuctl._measure.rows import Row
-from pmuctl._measure.scaling import scaler
 from pmuctl._results.figure import Figure
 
 #: By a word in a row's name: what any amount of it means. A plugin's `warn_above` cannot say so,
@@ -38,10 +37,7 @@ def raised_bits(figure: Figure) -> int:
 
 def greatest(figure: Figure) -> float | None:
     """A gauge's greatest reading; any other figure's value."""
-    row = figure.row
-    if figure.range is None:
-        return figure.value
-    return max(map(scaler(row.scale, row.offset), (figure.range[0], figure.range[2])))
+    return extremes[1] if (extremes := figure.extremes) else None
 
 
 def is_above_limit(figure: Figure) -> bool:

@@ -10,7 +10,6 @@ from pmuctl._formats.bill.cells import DEVICE_WIDE, WARNING, Cell, Pen, is_void
 from pmuctl._formats.bill.sheet import Owner, Sheet
 from pmuctl._formats.words import explanation, words
 from pmuctl._measure.rows import NO_CGROUP, Row
-from pmuctl._measure.scaling import scaler
 from pmuctl._results import warnings
 from pmuctl._results.figure import Figure, State
 from pmuctl._results.view import View
@@ -70,11 +69,11 @@ class Reading:
         is_same = (gauge.value, row.unit) == (own.value, own.row.unit)
         if not is_same or row.bit_names or not gauge.range or gauge.range[0] == gauge.range[2]:
             return {}
-        value, label = scaler(row.scale, row.offset), self.sheet.labels[number]
+        label = self.sheet.labels[number]
         return {
-            name: self.pen.amount(value(raw), row.unit, label)
-            for name, raw in zip(("min", "mean", "max"), gauge.range, strict=True)
-            if raw is not None and (name != "mean" or self.pen.style.intervals)
+            name: self.pen.amount(level, row.unit, label)
+            for name, level in zip(("min", "mean", "max"), gauge.levels or (), strict=True)
+            if level is not None and (name != "mean" or self.pen.style.intervals)
         }
 
     def warnings(self, number: int) -> list[str]:
