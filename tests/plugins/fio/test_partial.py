@@ -3,7 +3,7 @@
 import pytest
 
 from pmuctl_fio._command import parse_command
-from pmuctl_fio._job_files import find_habits
+from pmuctl_fio._job_files import find_traits
 
 IOS = "fio_write_ios"
 
@@ -69,6 +69,6 @@ def test_which_jobs_have_stats(tmp_path):
     (job := tmp_path / "job.fio").write_text(
         "[a]\ninclude off.inc\n[b] ; note\n[global]\nstats=0\n[c]\n[x]\nname=d\nstats=1\n[b]\n"
     )
-    habits = find_habits(parse_command(["fio", "--name", "e", "--stats", "0", str(job)]))
-    found = [habits.stats_of(name) for name in "abcdef"]
+    traits = find_traits(parse_command(["fio", "--name", "e", "--stats", "0", str(job)]))
+    found = [traits.stats_of(name) for name in "abcdef"]
     assert found == [{"0"}, {"0", "1"}, {"0"}, {"1"}, {"0"}, set()]

@@ -27,7 +27,7 @@ class Section(NamedTuple):
     has_prerun: bool
 
 
-class Habits(NamedTuple):
+class JobTraits(NamedTuple):
     """What some job may do. Where a job file cannot be read twice, the worst is assumed."""
 
     #: Read its files between its `exec_prerun` and its I/O.
@@ -35,21 +35,25 @@ class Habits(NamedTuple):
     #: Sleep for a second or more.
     sleeps: bool = True
     #: Take long to exit after its I/O.
-    lingers: bool = True
+    exits_slowly: bool = True
     #: Stay out of fio's reports.
-    hides: bool = True
+    may_omit_stats: bool = True
     sections: tuple[Section, ...] = ()
 
     def stats_of(self, name: str) -> set[str]:
         """The values of `stats` in the jobs of that name. Empty if they are not known."""
-        return {each.stats for each in self.sections if each.name == name} if self.hides else {"1"}
+        return (
+            {each.stats for each in self.sections if each.name == name}
+            if self.may_omit_stats
+            else {"1"}
+        )
 
     def may_have_prerun(self, name: str) -> bool:
         own = [each for each in self.sections if each.name == name]
         return any(each.has_prerun for each in own or self.sections)
 
 
-def find_habits(command: Command) -> Habits:
+def find_traits(command: Command) -> JobTraits:
     words = command.arguments
     texts = [_with_includes(words[place]) for place in command.job_files]
     # An option's value may be the next word.
@@ -59,7 +63,7 @@ def find_habits(command: Command) -> Habits:
     if ("filename", "-") in options:
         raise PmuctlError("the plugin cannot follow a fio job with filename=-", "name a file")
     if None in texts:
-        return Habits()
+        return JobTraits()
     shared: dict[str, str] = {}
     sections = [*_sections(_NAME_WORD.split(line), shared)]
     for text in filter(None, texts):
@@ -68,11 +72,11 @@ def find_habits(command: Command) -> Habits:
         # The command line's global options may not reach a later file.
         unsure = {"stats": "?"} if shared.get("stats", "1") != "1" else {}
         sections += _sections(parts, shared | unsure)
-    return Habits(
+    return JobTraits(
         reads_first=any(name == "pre_read" for name, _ in options),
         sleeps=any(name == "thinktime" and not _SHORT.fullmatch(value) for name, value in options),
-        lingers=any(_AFTER_THE_IO.fullmatch(name) for name, _ in options),
-        hides=any(name == "stats" and value != "1" for name, value in options),
+        exits_slowly=any(_AFTER_THE_IO.fullmatch(name) for name, _ in options),
+        may_omit_stats=any(name == "stats" and value != "1" for name, value in options),
         sections=tuple(sections),
     )
 

@@ -1,31 +1,28 @@
-"""Follows fio's jobs: when a phase begins and ends, and when fio may be asked for a report.
-
-A phase lasts from when a job starts while none runs, until none runs again.
-"""
+"""Follows fio's jobs: when a phase begins and ends, and when fio may be asked for a report."""
 
 from __future__ import annotations
 
 import math
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from time import monotonic, time
 from typing import NamedTuple
 
+from pmuctl_fio._flaws import Flaws
 from pmuctl_fio._folder import Folder
-from pmuctl_fio._job_files import Habits
+from pmuctl_fio._job_files import JobTraits
+from pmuctl_fio._phase import Phase
 from pmuctl_fio._report import Report, Totals, add_up
 from pmuctl_fio._signals import is_pending, request_report
 
 #: The seconds that jobs wait for pmuctl to read its counters, and for each other to be named.
-_GATE_PATIENCE, _NAME_PATIENCE = 2.0, 1.0
-#: A job whose hook has not spoken after so long has an `exec_prerun` of its own.
-_HOOK_PATIENCE = 0.25
+_GATE_TIMEOUT, _NAME_TIMEOUT = 2.0, 1.0
+#: A job whose hook has printed nothing after so long has an `exec_prerun` of its own.
+_HOOK_TIMEOUT = 0.25
 #: A job gives up if it ends while fio has been waiting 5 s for another's figures (its backend.c).
 _SLOW_ANSWER = 2.0
 #: Ramps of one length end a little apart. The phase waits so long for the last of them.
-_RAMP_PATIENCE = 0.25
-#: The part of a phase that may pass before its I/O.
-_TOLERANCE = 0.05
+_RAMP_TIMEOUT = 0.25
 _AT_WORK = {"RUNNING", "VERIFYING"}
 
 LATE = "fio did not give its figures in time", None
@@ -33,7 +30,7 @@ _BETWEEN = "fio gives no figures while a job is starting, ramping up or ending",
 _UNSAFE = "asking fio for figures now could make it give up a job that runs beside a slow one", None
 _NO_FINAL = "fio ended without its final report", None
 _NO_JOB = "fio ran no job", None
-_UNHEARD = "nothing has come from fio", "it may be slow to start"
+_NO_OUTPUT = "nothing has come from fio", "it may be slow to start"
 _DIVERTED = "fio's output came through another process", "run fio with no script around it"
 
 
@@ -45,28 +42,9 @@ class _Question(NamedTuple):
     lag: float
 
 
-class _Phase:
-    def __init__(self) -> None:
-        self.names: list[str] = []
-        #: How many jobs fio has let go, and how many of them have come to the gate.
-        self.going = self.waiting = 0
-        #: When the first and the latest were named, and when the last one's I/O ended.
-        self.first_named = self.last_named = self.finished = math.inf
-        #: When a job was first seen running, and not ramping up.
-        self.first_running = math.inf
-        #: Whether fio may count I/O from before the phase, as of a job that ended in its ramp.
-        self.has_early_io = False
-        self.title: str | None = None
-        self.is_open = self.is_unsafe = self.includes_setup = False
-        #: How many more of fio's answers it takes to begin the phase.
-        self.probes = 0
-        #: As of its end; empty until then.
-        self.flaws: dict[str, int] = {}
-
-
 class Jobs:
-    def __init__(self, habits: Habits, folder: Folder, send: Callable[..., None]) -> None:
-        self._habits, self._folder, self._send = habits, folder, send
+    def __init__(self, traits: JobTraits, folder: Folder, send: Callable[..., None]) -> None:
+        self._traits, self._folder, self._send = traits, folder, send
         #: fio's main process.
         self.pid = 0
         #: How many reports fio owes.
@@ -74,19 +52,17 @@ class Jobs:
         self._asked_at = 0.0
         self._states: dict[int, str] = {}
         self._ramping: set[int] = set()
-        self._phase = _Phase()
+        self._phase = Phase()
         self._totals = add_up(())
         self._last: Report | None = None
-        self._is_dead = False
+        self._is_finished = False
         #: The phases that have ended and lack their totals, and the jobs of those before them.
-        self._ended: list[_Phase] = []
+        self._ended: list[Phase] = []
         self._earlier: set[str] = set()
         self._must_ask = False
         #: Whether the report that fio owes may hold a ramp's I/O, which fio will forget.
-        self._is_tainted = False
-        #: See `Totals`. `_has_ramped` is whether a job has since they were last sent.
-        self._flaws: Counter[str] = Counter()
-        self._has_ramped = False
+        self._may_hold_ramp = False
+        self._flaws = Flaws(traits)
         self._question: _Question | None = None
         #: For each mark that pmuctl has yet to read: when jobs stop waiting for it.
         self._unread: deque[float] = deque()
@@ -104,7 +80,7 @@ class Jobs:
         if is_fio:
             self._folder.close_gate()
         else:
-            self._is_dead = True
+            self._is_finished = True
             self._send(final={"why": _DIVERTED})
 
     def take_state(self, job: int, old: str, new: str) -> None:
@@ -115,7 +91,8 @@ class Jobs:
             self._phase.going += 1
         if new == "RAMP":
             self._ramping.add(job)
-            self._is_tainted = self._has_ramped = True
+            self._may_hold_ramp = True
+            self._flaws.note_ramp()
         elif new == "RUNNING":
             self._ramping.discard(job)
             self._phase.first_running = min(self._phase.first_running, monotonic())
@@ -158,8 +135,8 @@ class Jobs:
         if (question := self._question) is not None and self._phase.title is not None:
             if report.time > question.at + question.lag:
                 self._answer({"why": LATE})
-            elif report.time >= question.at - question.lag and not self._is_tainted:
-                self._note_flaws(self._phase, report)
+            elif report.time >= question.at - question.lag and not self._may_hold_ramp:
+                self._flaws.note(self._phase, report)
                 self._answer(report.totals())
 
     def _take_probe(self, report: Report) -> None:
@@ -175,9 +152,9 @@ class Jobs:
 
     def take_end(self, *, is_final: bool) -> None:
         """fio has gone. `is_final` says whether its last report came after its last job."""
-        if self._is_dead:
+        if self._is_finished:
             return
-        self._is_dead = True
+        self._is_finished = True
         if self._phase.going:
             self._end()
         if is_final and self._last is not None:
@@ -208,14 +185,14 @@ class Jobs:
         is_ready = len(phase.names) >= phase.going and _AT_WORK.issuperset(states.values())
         is_held = not phase.is_open and phase.waiting == phase.going
         if not self.pid and question.number > 1:  # the first is for the baseline
-            self._answer({"why": _UNHEARD})
+            self._answer({"why": _NO_OUTPUT})
         elif not self._ended and phase.title is None and (is_held or self._all_ramp()):
             self._answer(self._totals)
         elif self._ended or phase.title is None or self._ramping or not is_ready:
             if (left := question.at + question.lag - time()) > 0:
                 return monotonic() + left
             self._answer({"why": _BETWEEN})
-        elif len(states) > 1 and (self._habits.sleeps or phase.is_unsafe):
+        elif len(states) > 1 and (self._traits.sleeps or phase.is_unsafe):
             self._answer({"why": _UNSAFE})
         elif not self.asked:
             self._ask()
@@ -228,49 +205,21 @@ class Jobs:
             )
             self._question = None
 
-    # Flaws.
-
     def _flaws_so_far(self) -> dict[str, int]:
-        self._flaws["ramp"] += self._has_ramped
-        self._has_ramped = bool(self._ramping)
-        return dict(self._flaws)
-
-    def _note_flaws(self, phase: _Phase, report: Report) -> dict[str, int]:
-        """Those that the report has for the phase. Returns their new numbers."""
-        found = {
-            "stats": self._lacks_a_job(phase, report),
-            "early": phase.has_early_io and phase.title is not None,
-        }
-        if phase.includes_setup and phase.flaws:
-            length = phase.finished - phase.first_named
-            found["setup"] = (report.runtime(phase.names) or 0) < (1 - _TOLERANCE) * length
-        kinds = [kind for kind in found if found[kind]]
-        self._flaws.update(kinds)
-        return {kind: self._flaws[kind] for kind in kinds}
-
-    def _lacks_a_job(self, phase: _Phase, report: Report) -> bool:
-        """A name alone cannot tell: a group is reported under that of its first job."""
-        if len(phase.names) < phase.going and report.has_blanks:
-            return True
-        for name in phase.names:
-            values = self._habits.stats_of(name)
-            is_listed = name in report.names and len(values) < 2 and "0" not in values
-            if values != {"1"} and not is_listed:
-                return True
-        return False
+        return self._flaws.so_far(is_ramping=bool(self._ramping))
 
     # Phases.
 
     def step(self) -> float:
         """Does what is due, and returns when more may be."""
-        if self._is_dead:
+        if self._is_finished:
             return math.inf
         due = self._step_phases()
         return min(due, self._work_on(self._question)) if self._question else due
 
     def _step_phases(self) -> float:
         phase, states = self._phase, set(self._states.values())
-        if phase.going and states <= (set() if self._habits.lingers else {"FINISHING"}):
+        if phase.going and states <= (set() if self._traits.exits_slowly else {"FINISHING"}):
             self._end()
         if self._must_ask and "FINISHING" not in states:
             self._must_ask = False
@@ -292,12 +241,12 @@ class Jobs:
         phase = self._phase
         if phase.is_open:  # for a ramp
             is_named = len(phase.names) >= phase.going
-            return phase.first_running + (_RAMP_PATIENCE if self._ramping or not is_named else 0)
+            return phase.first_running + (_RAMP_TIMEOUT if self._ramping or not is_named else 0)
         if len(phase.names) < len(self._states):
-            return phase.first_named + _NAME_PATIENCE
-        if phase.waiting >= len(phase.names) or any(map(self._habits.may_have_prerun, phase.names)):
+            return phase.first_named + _NAME_TIMEOUT
+        if phase.waiting >= len(phase.names) or any(map(self._traits.may_have_prerun, phase.names)):
             return 0
-        return phase.last_named + _HOOK_PATIENCE
+        return phase.last_named + _HOOK_TIMEOUT
 
     def _start(self) -> None:
         phase, now = self._phase, monotonic()
@@ -305,9 +254,9 @@ class Jobs:
             self._begin(phase.first_running)  # a ramp has ended
         elif self._all_ramp():
             self._open()
-        elif phase.waiting < len(phase.names) or self._habits.reads_first:
+        elif phase.waiting < len(phase.names) or self._traits.reads_first:
             self._open()
-            if len(set(phase.names)) == 1 and not (phase.names[1:] and self._habits.sleeps):
+            if len(set(phase.names)) == 1 and not (phase.names[1:] and self._traits.sleeps):
                 phase.probes = 2
                 self._ask()
             else:
@@ -318,7 +267,7 @@ class Jobs:
             self._open()  # fio cannot answer while a job is at the gate; or pmuctl has stalled
             self._begin(now)
         else:
-            self._begin(self._unread[0] if self._unread else now + _GATE_PATIENCE)
+            self._begin(self._unread[0] if self._unread else now + _GATE_TIMEOUT)
 
     def _open(self) -> None:
         self._phase.is_open = True
@@ -342,11 +291,11 @@ class Jobs:
         self._mark("", phase.finished, is_end=True)
         self._folder.close_gate()
         self._ended.append(phase)
-        self._phase, self._must_ask = _Phase(), True
+        self._phase, self._must_ask = Phase(), True
 
     def _mark(self, name: str, due: float, *, is_end: bool) -> None:
         self._question = None  # the mark answers it
-        self._unread.append(monotonic() + _GATE_PATIENCE)
+        self._unread.append(monotonic() + _GATE_TIMEOUT)
         self._send(mark=name, due_ns=int(due * 1e9), is_end=is_end, flaws=self._flaws_so_far())
 
     def _close_ended(self, report: Report) -> None:
@@ -359,17 +308,17 @@ class Jobs:
             ]
             self._totals = report.totals(without=set().union(*later) - self._earlier)
             is_lost = any(names & self._earlier or not names & report.names for names in later)
-            flaws = phase.flaws | self._note_flaws(phase, report)
+            flaws = phase.flaws | self._flaws.note(phase, report)
             self._send(ended=self._totals | {"flaws": flaws}, is_lost=is_lost)
 
-    def _reported(self, phase: _Phase) -> set[str]:
-        return {name for name in phase.names if self._habits.stats_of(name) != {"0"}}
+    def _reported(self, phase: Phase) -> set[str]:
+        return {name for name in phase.names if self._traits.stats_of(name) != {"0"}}
 
     def _ask(self) -> None:
         if self.asked and is_pending(self.pid):
             return
         if request_report(self.pid):
             self.asked, self._asked_at = self.asked + 1, monotonic()
-            self._is_tainted = bool(self._ramping)
+            self._may_hold_ramp = bool(self._ramping)
         else:
             self._answer({"why": LATE})

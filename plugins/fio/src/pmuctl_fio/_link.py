@@ -15,14 +15,14 @@ from typing import NamedTuple
 from pmuctl import PmuctlError, Run
 from pmuctl_fio._command import Command, parse_command
 from pmuctl_fio._folder import HOOK_VARIABLE, Folder
-from pmuctl_fio._job_files import find_habits, movable_text
+from pmuctl_fio._job_files import find_traits, movable_text
 from pmuctl_fio._jobs import LATE
 from pmuctl_fio._readings import Reader
 from pmuctl_fio._relay import Relay, output_pair
 from pmuctl_fio._report import Totals, add_up
 
 #: The seconds to wait for the totals of a phase or of the run.
-_PATIENCE = 4.0
+_TIMEOUT = 4.0
 #: By how much fio's figures may miss a reading: a part of the interval, or else seconds.
 _LAG, _LAG_OF_TOTALS = 0.1, 0.1
 _GONE = "the process that reads fio's output has ended", None
@@ -38,7 +38,7 @@ class Link:
     def __init__(self, run: Run) -> None:
         self._run = run
         #: For the next reading, and as of the last phase's end.
-        self._totals = self._at_rest = add_up(())
+        self._totals = self._at_last_end = add_up(())
         self._received = bytearray()
         #: Those that the core has yet to read.
         self._marks: deque[_Mark] = deque()
@@ -56,7 +56,7 @@ class Link:
         run.watch(self._socket.fileno(), self._listen)
 
     def _start(self, command: Command, control: socket.socket) -> None:
-        run, habits = self._run, find_habits(command)
+        run, traits = self._run, find_traits(command)
         self._folder = folder = Folder()
         with contextlib.ExitStack() as given, contextlib.ExitStack() as undo:
             undo.callback(folder.remove)
@@ -74,7 +74,7 @@ class Link:
                 os.set_blocking(errors, False)
             relay = Relay(control, source, errors, folder)
             kept = 1, 2, control.fileno(), source.fileno(), errors
-            pid = run.fork(lambda: relay.run(command, habits), kept)
+            pid = run.fork(lambda: relay.run(command, traits), kept)
             undo.pop_all()
         control.close()
         run.cleanup.callback(self._close, pid)
@@ -94,18 +94,18 @@ class Link:
         if not self._marks:
             self._totals = self._final or {"why": _GONE}
         elif not self._marks[0].is_end:
-            self._totals = self._at_rest | {"flaws": self._marks[0].flaws}
-        elif self._wait(_PATIENCE, lambda: bool(self._ended)):
-            self._totals = self._at_rest = self._ended[0]
+            self._totals = self._at_last_end | {"flaws": self._marks[0].flaws}
+        elif self._wait(_TIMEOUT, lambda: bool(self._ended)):
+            self._totals = self._at_last_end = self._ended[0]
         else:
-            self._totals = self._at_rest = {"why": LATE}
+            self._totals = self._at_last_end = {"why": LATE}
 
     def _ask(self) -> bool:
         """Returns whether a mark or fio's end has come instead, which can stand for the answer."""
         interval = None if self._run.has_ended else self._run.interval
         lag = interval * _LAG if interval else _LAG_OF_TOTALS
         # The first is for the baseline, and the relay may be slow to start.
-        wait = min(interval / 2, _PATIENCE) if interval and self._asked else _PATIENCE
+        wait = min(interval / 2, _TIMEOUT) if interval and self._asked else _TIMEOUT
         self._asked, latest = self._asked + 1, monotonic() + lag
         self._send(f"ask {self._asked} {time()} {lag}")
         self._totals = {"why": LATE}
@@ -117,9 +117,9 @@ class Link:
             return self._run.has_ended or not mark.is_end or mark.due_ns <= latest * 1e9
         return self._is_gone or self._final is not None
 
-    def _send(self, order: str) -> None:
+    def _send(self, request: str) -> None:
         with contextlib.suppress(OSError):
-            self._socket.send(order.encode() + b"\n", socket.MSG_NOSIGNAL)
+            self._socket.send(request.encode() + b"\n", socket.MSG_NOSIGNAL)
 
     def _wait(self, seconds: float, is_done: Callable[[], bool]) -> bool:
         deadline, waiter = monotonic() + seconds, select.poll()

@@ -20,13 +20,13 @@ from typing import Any
 from pmuctl import Ending, Target
 from pmuctl_fio._command import Command
 from pmuctl_fio._folder import Folder
-from pmuctl_fio._job_files import Habits
+from pmuctl_fio._job_files import JobTraits
 from pmuctl_fio._jobs import Jobs
 from pmuctl_fio._output import Output, write
 
 _CREDENTIALS = struct.Struct("iII")
 #: Between looks at whether fio is there.
-_BEAT = 0.5
+_POLL_SECONDS = 0.5
 
 
 def output_pair() -> tuple[socket.socket, socket.socket]:
@@ -47,11 +47,11 @@ class Relay:
         self, control: socket.socket, source: socket.socket, errors: int, folder: Folder
     ) -> None:
         self._control, self._source, self._errors, self._folder = control, source, errors, folder
-        self._is_heard = self._has_source = True
-        self._orders, self._unsent = b"", bytearray()
+        self._is_connected = self._has_source = True
+        self._requests, self._unsent = b"", bytearray()
         self._fio: Ending | None = None
 
-    def run(self, command: Command, habits: Habits) -> None:
+    def run(self, command: Command, traits: JobTraits) -> None:
         try:
             self._sink = 1
             if command.output is not None:
@@ -62,7 +62,7 @@ class Relay:
                     self._control.sendall(f"{error.strerror}".encode())
                     raise
             self._control.sendall(b"\n")
-            self._jobs = Jobs(habits, self._folder, self._send)
+            self._jobs = Jobs(traits, self._folder, self._send)
             has_eta_lines = "eta-newline" in command.given and command.output is not None
             self._output = Output(
                 self._jobs, command.formats, self._sink, has_eta_lines=has_eta_lines
@@ -78,7 +78,7 @@ class Relay:
             self._read_source()
             self._read_errors()
             self._look_for_fio()
-            self._obey()
+            self._read_requests()
         self._end()
         with contextlib.suppress(OSError):
             self._control.settimeout(None)
@@ -91,10 +91,10 @@ class Relay:
             waiter.register(self._source, select.POLLIN)
         if self._errors >= 0:
             waiter.register(self._errors, select.POLLIN)
-        if self._is_heard:
+        if self._is_connected:
             self._flush()
             waiter.register(self._control, select.POLLIN | select.POLLOUT * bool(self._unsent))
-        waiter.poll(math.ceil(1000 * max(min(until - monotonic(), _BEAT), 0)))
+        waiter.poll(math.ceil(1000 * max(min(until - monotonic(), _POLL_SECONDS), 0)))
 
     def _read_source(self) -> None:
         while self._has_source:
@@ -132,8 +132,8 @@ class Relay:
         self._jobs.take_end(is_final=self._output.finish())
         self._folder.open_gate()
 
-    def _obey(self) -> None:
-        if not self._is_heard:
+    def _read_requests(self) -> None:
+        if not self._is_connected:
             return
         try:
             data = self._control.recv(1 << 16, socket.MSG_DONTWAIT)
@@ -141,20 +141,20 @@ class Relay:
             return
         except OSError:
             data = b""
-        *lines, self._orders = (self._orders + data).split(b"\n")
-        for order, *values in map(bytes.split, lines):
-            if order == b"read":
+        *lines, self._requests = (self._requests + data).split(b"\n")
+        for request, *values in map(bytes.split, lines):
+            if request == b"read":
                 self._jobs.take_read()
             else:
                 self._read_source()
                 self._look_for_fio()
                 self._jobs.take_question(int(values[0]), float(values[1]), float(values[2]))
         if not data:
-            self._is_heard = False
+            self._is_connected = False
             self._jobs.take_hangup()
 
     def _send(self, **fields: Any) -> None:
-        if self._is_heard:
+        if self._is_connected:
             self._unsent += json.dumps(fields).encode() + b"\n"
 
     def _flush(self) -> None:
