@@ -1,4 +1,4 @@
 """perf's own file format, as in Linux's tools/perf/Documentation/perf.data-file-format.txt.
 
-build_id, synthetic → tasks, kernel_map → stream → header → file → recorder
+fields, build_id → synthetic → tasks, kernel_map → stream, topology → header → file → recorder
 """

@@ -50,7 +50,7 @@ class File:
             with suppress(OSError):
                 # Freeing a large file takes longer than the rings can wait.
                 old = os.open(self._target, os.O_PATH)
-                cleanup.callback(_close_aside, old)
+                cleanup.callback(_close_in_background, old)
             try:
                 os.replace(self._spare, self._target)
             except OSError as error:
@@ -72,7 +72,7 @@ class File:
                 os.remove(self._spare)
 
 
-def _close_aside(descriptor: int) -> None:
+def _close_in_background(descriptor: int) -> None:
     try:
         threading.Thread(target=os.close, args=(descriptor,)).start()
     except RuntimeError:  # no more threads are allowed

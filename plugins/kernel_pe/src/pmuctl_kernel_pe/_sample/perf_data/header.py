@@ -12,8 +12,8 @@ from collections.abc import Sequence
 import pmuctl
 from pmuctl import Host, PmuctlError, parse_cpu_list, read_text
 from pmuctl_kernel_pe._pmus import Machine
+from pmuctl_kernel_pe._sample.perf_data.fields import counted, string, u32, u64
 from pmuctl_kernel_pe._sample.perf_data.stream import Member
-from pmuctl_kernel_pe._sample.perf_data.synthetic import padded
 from pmuctl_kernel_pe._sample.perf_data.topology import topology_section
 
 #: "PERFILE2" as a number, so that its bytes give the file's byte order.
@@ -39,17 +39,17 @@ class Header:
         for attr, member in zip(attrs, members, strict=True):
             place = _HEADER.size + self._events_size + len(ids)
             events += attr + _SECTION.pack(place, 8 * len(member.ids))
-            ids += _words(member.ids)
+            ids += u64(*member.ids)
         #: What follows `start`, up to the data.
         self.events = events + ids
         self.data_offset = _HEADER.size + len(self.events)
         self._features = _of_machine(machine) | _of_run()
-        self._features[_EVENT_DESC] = _numbers(len(members), len(attrs[0])) + b"".join(
-            attr + _numbers(len(member.ids)) + _string(member.name) + _words(member.ids)
+        self._features[_EVENT_DESC] = u32(len(members), len(attrs[0])) + b"".join(
+            attr + u32(len(member.ids)) + string(member.name) + u64(*member.ids)
             for attr, member in zip(attrs, members, strict=True)
         )
         if descriptions := _group_descriptions(groups):
-            self._features[_GROUP_DESC] = _list(descriptions)
+            self._features[_GROUP_DESC] = counted(descriptions)
 
     def start(self, data_size: int) -> bytes:
         """The file's first bytes."""
@@ -59,7 +59,7 @@ class Header:
 
     def features(self, data_size: int, first_ns: int, last_ns: int) -> bytes:
         """All that follows the data. Its length is always the same."""
-        features = self._features | {_SAMPLE_TIME: _words([first_ns, last_ns])}
+        features = self._features | {_SAMPLE_TIME: u64(first_ns, last_ns)}
         sections = [features[feature] for feature in sorted(features)]
         place = self.data_offset + data_size + _SECTION.size * len(sections)
         table = []
@@ -74,14 +74,14 @@ def _attrs(members: Sequence[Member]) -> list[bytes]:
     packed = [member.attr.pack() for member in members]
     size = max(_LEAST_ATTR, *(len(attr.rstrip(b"\0")) for attr in packed))
     size += -size % 8
-    return [attr[:4] + _numbers(size) + attr[8:size] for attr in packed]
+    return [attr[:4] + u32(size) + attr[8:size] for attr in packed]
 
 
 def _group_descriptions(groups: Sequence[Sequence[Member]]) -> list[bytes]:
     descriptions, leader = [], 0
     for group in groups:
         if len(group) > 1:
-            descriptions.append(_string("{anon_group}") + _numbers(leader, len(group)))
+            descriptions.append(string("{anon_group}") + u32(leader, len(group)))
         leader += len(group)
     return descriptions
 
@@ -92,18 +92,18 @@ def _of_machine(machine: Machine) -> dict[int, bytes]:
     cpus = max(*online, *_present_cpus(host), 0) + 1
     pmus = [source for source in machine.sources if not source.absent]
     features = {
-        _HOSTNAME: _string(system.nodename),
-        _OSRELEASE: _string(system.release),
-        _ARCH: _string(system.machine),
+        _HOSTNAME: string(system.nodename),
+        _OSRELEASE: string(system.release),
+        _ARCH: string(system.machine),
         # In this order, whatever the format's description says.
-        _NRCPUS: _numbers(cpus, len(online)),
+        _NRCPUS: u32(cpus, len(online)),
         _CPU_TOPOLOGY: topology_section(host, cpus),
-        _PMU_MAPPINGS: _list([_numbers(pmu.type) + _string(pmu.name) for pmu in pmus]),
+        _PMU_MAPPINGS: counted([u32(pmu.type) + string(pmu.name) for pmu in pmus]),
     }
     if model := re.search(r"^model name\s*: (.+)", read_text(host.proc / "cpuinfo") or "", re.M):
-        features[_CPUDESC] = _string(model[1])
+        features[_CPUDESC] = string(model[1])
     if memory := re.search(r"MemTotal:\s*(\d+) kB", read_text(host.proc / "meminfo") or ""):
-        features[_TOTAL_MEM] = _words([int(memory[1])])
+        features[_TOTAL_MEM] = u64(int(memory[1]))
     return features
 
 
@@ -115,30 +115,13 @@ def _present_cpus(host: Host) -> tuple[int, ...]:
 
 
 def _of_run() -> dict[int, bytes]:
-    # An error's text has the values of secret settings masked.
+    # Passing each word through an error masks the values of secret settings.
     words = ["pmuctl", *(PmuctlError(word).reason for word in sys.argv[1:])]
     clock = time.CLOCK_MONOTONIC
     return {
-        _VERSION: _string(f"pmuctl {pmuctl.__version__}"),
-        _CMDLINE: _list([_string(word) for word in words]),
-        _CLOCKID: _words([round(time.clock_getres(clock) * 1e9)]),
+        _VERSION: string(f"pmuctl {pmuctl.__version__}"),
+        _CMDLINE: counted([string(word) for word in words]),
+        _CLOCKID: u64(round(time.clock_getres(clock) * 1e9)),
         # Its version, and one moment on both clocks, for `perf script -F tod`.
-        _CLOCK_DATA: _numbers(1, clock) + _words([time.time_ns(), time.monotonic_ns()]),
+        _CLOCK_DATA: u32(1, clock) + u64(time.time_ns(), time.monotonic_ns()),
     }
-
-
-def _numbers(*numbers: int) -> bytes:
-    return struct.pack(f"={len(numbers)}I", *numbers)
-
-
-def _words(words: Sequence[int]) -> bytes:
-    return struct.pack(f"={len(words)}Q", *words)
-
-
-def _string(text: str) -> bytes:
-    data = padded(os.fsencode(text))
-    return _numbers(len(data)) + data
-
-
-def _list(items: Sequence[bytes]) -> bytes:
-    return _numbers(len(items)) + b"".join(items)

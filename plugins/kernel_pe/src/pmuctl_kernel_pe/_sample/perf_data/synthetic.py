@@ -10,6 +10,7 @@ import struct
 from typing import NamedTuple
 
 from pmuctl_kernel_pe._sample.parse import SideBand
+from pmuctl_kernel_pe._sample.perf_data.fields import padded
 
 _COMM, _MMAP2 = 3, 10
 _MISC_KERNEL, _MISC_USER, _MISC_MMAP_BUILD_ID = 1, 2, 1 << 14
@@ -55,8 +56,3 @@ def mapping_record(pid: int, mapping: Mapping) -> SideBand:
 
 def name_record(pid: int, tid: int, comm: bytes) -> SideBand:
     return SideBand(0, 0, pid, tid, _COMM, 0, _IDS.pack(pid, tid) + padded(comm[:_LONGEST_COMM]))
-
-
-def padded(text: bytes) -> bytes:
-    """With one NUL or more, to a whole number of words."""
-    return text + bytes(8 - len(text) % 8)

@@ -7,10 +7,11 @@ import os
 import re
 from collections.abc import Iterator
 
-from pmuctl import Host, Target, list_folder, read_text, threads_of
+from pmuctl import Host, Target, read_text, threads_of
 from pmuctl_kernel_pe._sample.parse import SideBand
 from pmuctl_kernel_pe._sample.perf_data import build_id
 from pmuctl_kernel_pe._sample.perf_data.synthetic import Mapping, mapping_record, name_record
+from pmuctl_kernel_pe._sample.threads import all_processes
 
 _EXECUTABLE = re.compile(rb"^(\w+)-(\w+) (..x.) (\w+) (\w+):(\w+) (\d+) *(.*)$", re.MULTILINE)
 #: The kernel's name for code without a file. For that, perf looks for a JIT's /tmp/perf-PID.map.
@@ -38,7 +39,7 @@ class Tasks:
 
     def _processes(self, target: Target) -> list[int]:
         if target.cpus:
-            return [int(name) for name in list_folder(self._host.proc) if name.isdecimal()]
+            return all_processes(self._host)
         return sorted({*target.processes, *map(self._process_of, target.threads)})
 
     def _process_of(self, thread: int) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 
 from pmuctl import Host
+from pmuctl_kernel_pe._sample.perf_data.fields import counted, string
 
 #: perf takes each string's size to be a multiple of this, when it works out what else is there.
 _ALIGN = 64
@@ -19,14 +20,8 @@ def topology_section(host: Host, cpus: int) -> bytes:
         groups: dict[tuple[int, ...], list[str]] = {}
         for cpu, place in places.items():
             groups.setdefault(place[:depth], []).append(str(cpu))
-        texts = (",".join(group).encode() for group in groups.values())
-        padded = [text + bytes(_ALIGN - len(text) % _ALIGN) for text in texts]
-        return _number(len(padded)) + b"".join(_number(len(text)) + text for text in padded)
+        return counted([string(",".join(group), _ALIGN) for group in groups.values()])
 
-    cores = b"".join(_number(core) + _number(socket) for socket, _, core in each)
-    dies = b"".join(_number(die) for _, die, _ in each)
+    cores = b"".join(struct.pack("=ii", core, socket) for socket, _, core in each)
+    dies = b"".join(struct.pack("=i", die) for _, die, _ in each)
     return siblings(1) + siblings(3) + cores + siblings(2) + dies
-
-
-def _number(number: int) -> bytes:
-    return struct.pack("=i", number)
