@@ -18,7 +18,7 @@ _GROUPS = ("Topdown", "Topdown2")
 #: Of the metrics and groups, in lower case.
 NAMES = {f"topdown_{name}{end}" for name in SHARES for end in ("", "_group")}
 NAMES.update(map(str.lower, _GROUPS))
-#: What stands in for the shares of a core that has none.
+#: The shares that are listed as missing where a core lacks them.
 _USUAL = [name for name in SHARES if name not in ("resource_bound", "smt_contention")]
 _TABLES = "a vendor's table may have -M TopdownL1"
 

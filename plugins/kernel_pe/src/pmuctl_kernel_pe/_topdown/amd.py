@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from pmuctl_kernel_pe._topdown.shares import Formulas, event, less, part_of
+from pmuctl_kernel_pe._topdown.shares import Formulas, event, less, part_of, second_level
 
 if TYPE_CHECKING:
     from pmuctl_kernel_pe._pmus import Source
@@ -28,22 +28,17 @@ def zen(source: Source, family: int, model: int) -> Formulas | None:
     empty = coded("cycles_without_ops", event=0x1A0, umask=0x01, cmask=width)
     waiting = coded("incomplete_cycles", event=0xD6, umask=0x02)
     loading = coded("incomplete_load_cycles", event=0xD6, umask=0xA2)
-    return Formulas(
-        {
-            "retiring": f"{retired} / {slots}",
-            "heavy_operations": part_of("topdown_retiring", microcode, retired),
-            "light_operations": less("topdown_retiring", "topdown_heavy_operations"),
-            "bad_speculation": f"{less(dispatched, retired)} / {slots}",
-            "branch_mispredicts": part_of(
-                "topdown_bad_speculation", misses, f"{misses} + {restarts}"
-            ),
-            "machine_clears": less("topdown_bad_speculation", "topdown_branch_mispredicts"),
-            "frontend_bound": f"{coded('frontend', event=0x1A0, umask=0x01)} / {slots}",
-            "fetch_latency": f"{width} * {empty} / {slots}",
-            "fetch_bandwidth": less("topdown_frontend_bound", "topdown_fetch_latency"),
-            "backend_bound": f"{coded('backend', event=0x1A0, umask=0x1E)} / {slots}",
-            "memory_bound": part_of("topdown_backend_bound", loading, waiting),
-            "core_bound": less("topdown_backend_bound", "topdown_memory_bound"),
-            "smt_contention": f"{coded('other_thread', event=0x1A0, umask=0x60)} / {slots}",
-        }
+    shares = {
+        "retiring": f"{retired} / {slots}",
+        "bad_speculation": f"{less(dispatched, retired)} / {slots}",
+        "frontend_bound": f"{coded('frontend', event=0x1A0, umask=0x01)} / {slots}",
+        "backend_bound": f"{coded('backend', event=0x1A0, umask=0x1E)} / {slots}",
+        "smt_contention": f"{coded('other_thread', event=0x1A0, umask=0x60)} / {slots}",
+    }
+    parts = second_level(
+        heavy_operations=part_of("topdown_retiring", microcode, retired),
+        branch_mispredicts=part_of("topdown_bad_speculation", misses, f"{misses} + {restarts}"),
+        fetch_latency=f"{width} * {empty} / {slots}",
+        memory_bound=part_of("topdown_backend_bound", loading, waiting),
     )
+    return Formulas(shares | parts)

@@ -5,7 +5,15 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from pmuctl_kernel_pe._topdown.shares import Formulas, event, lacking, less, part_of, sysfs_event
+from pmuctl_kernel_pe._topdown.shares import (
+    Formulas,
+    event,
+    lacking,
+    less,
+    part_of,
+    second_level,
+    sysfs_event,
+)
 
 if TYPE_CHECKING:
     from pmuctl_kernel_pe._pmus import Source
@@ -61,12 +69,8 @@ def core(source: Source, width: int, midr: int) -> Formulas:
         return Formulas(shares, _NO_CAUSES)
     fetching = coded("frontend_memory_cycles", event=0x8158), coded("frontend_cycles", event=0x23)
     loading = coded("backend_memory_cycles", event=0x8164), coded("backend_cycles", event=0x24)
-    return Formulas(
-        shares
-        | {
-            "fetch_latency": part_of("topdown_frontend_bound", *fetching),
-            "fetch_bandwidth": less("topdown_frontend_bound", "topdown_fetch_latency"),
-            "memory_bound": part_of("topdown_backend_bound", *loading),
-            "core_bound": less("topdown_backend_bound", "topdown_memory_bound"),
-        }
+    parts = second_level(
+        fetch_latency=part_of("topdown_frontend_bound", *fetching),
+        memory_bound=part_of("topdown_backend_bound", *loading),
     )
+    return Formulas(shares | parts)

@@ -5,7 +5,15 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from pmuctl_kernel_pe._topdown.shares import Formulas, event, lacking, less, part_of, sysfs_event
+from pmuctl_kernel_pe._topdown.shares import (
+    Formulas,
+    event,
+    lacking,
+    less,
+    part_of,
+    second_level,
+    sysfs_event,
+)
 
 if TYPE_CHECKING:
     from pmuctl_kernel_pe._pmus import Source
@@ -65,19 +73,13 @@ def large_core(source: Source, model: int | None) -> Formulas:
         heavy, branches, latency, memory = _sunny_cove(source, slots, dropped)
     else:
         return Formulas(shares, _UNKNOWN_MODEL)
-    return Formulas(
-        shares
-        | {
-            "heavy_operations": heavy,
-            "light_operations": less("topdown_retiring", "topdown_heavy_operations"),
-            "branch_mispredicts": branches,
-            "machine_clears": less("topdown_bad_speculation", "topdown_branch_mispredicts"),
-            "fetch_latency": latency,
-            "fetch_bandwidth": less("topdown_frontend_bound", "topdown_fetch_latency"),
-            "memory_bound": memory,
-            "core_bound": less("topdown_backend_bound", "topdown_memory_bound"),
-        }
+    parts = second_level(
+        heavy_operations=heavy,
+        branch_mispredicts=branches,
+        fetch_latency=latency,
+        memory_bound=memory,
     )
+    return Formulas(shares | parts)
 
 
 def _sunny_cove(source: Source, slots: str, dropped: str) -> tuple[str, str, str, str]:

@@ -23,6 +23,12 @@ SHARES = {
     "core_bound": ("backend_bound", "for execution units, or for earlier results"),
     "smt_contention": (None, "went to the core's other thread"),
 }
+_REST = {
+    "heavy_operations": "light_operations",
+    "branch_mispredicts": "machine_clears",
+    "fetch_latency": "fetch_bandwidth",
+    "memory_bound": "core_bound",
+}
 
 
 class Formulas(NamedTuple):
@@ -49,6 +55,13 @@ def escaped(name: str) -> str:
 def less(whole: str, *parts: str) -> str:
     """What is left of a share, which counters that are read apart can take a little below 0."""
     return f"max({whole} - ({' + '.join(parts)}), 0)"
+
+
+def second_level(**counted: str) -> dict[str, str]:
+    """These shares and, for each, the one that is the rest of its whole."""
+    return counted | {
+        _REST[name]: less(f"topdown_{SHARES[name][0]}", f"topdown_{name}") for name in counted
+    }
 
 
 def part_of(share: str, part: str, whole: str) -> str:
