@@ -52,6 +52,8 @@ class Trials:
         with ExitStack() as cleanup:
 
             def open_in(group: int, attr: Attr) -> int | None:
+                """Its descriptor; None if it may not have fitted, and -1 for another refusal."""
+
                 def open_attr(attr: Attr) -> int:
                     return kernel.open(attr, where.pid, where.cpu, group, where.cgroup)
 

@@ -17,7 +17,7 @@ from pmuctl_kernel_pe._attr import DUMMY, Attr, attr_of
 from pmuctl_kernel_pe._generic import CLOCKS, SOFTWARE
 from pmuctl_kernel_pe._groups import DOES_NOT_FIT, open_member
 from pmuctl_kernel_pe._handle import Handle, offline, read_retrying, read_size
-from pmuctl_kernel_pe._plan import SLOTS, Planned, apart, plan
+from pmuctl_kernel_pe._plan import SLOTS, Planned, plan, split
 from pmuctl_kernel_pe._syscalls import Location
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ class _Opener:
         return self.machine.helper(Trials, self.machine).fits(self.events, self.location, planned)
 
     def open_group(self, planned: Planned) -> None:
-        positions = [position for counter in planned.counters for position in counter]
+        positions = planned.positions
         events = [self.events[position] for position in positions]
         may_split = events[0].group is None or any(event.modifiers.weak for event in events)
         # A task that starts while its parent's group is half built inherits that half. Then
@@ -135,7 +135,7 @@ class _Opener:
             if readable and (fits or not (may_split or attempts_left)):
                 return
             self._discard_last()
-        for part in apart(self.events, planned) if may_split else ():
+        for part in split(self.events, planned) if may_split else ():
             self._build(part)
         for position in () if may_split else positions:
             self.outcomes[position] = _KEPT_FORKING
@@ -150,7 +150,7 @@ class _Opener:
         """Opens what it can as one group, which the first event that opens leads."""
         group = _Group()
         self.groups.append(group)
-        first = self.events[min(map(min, planned.counters))]  # as written, whichever leads
+        first = self.events[min(planned.positions)]  # as written, whichever leads
         leading = attr_of(first, first.modifiers).flags & _attr.LEADER_ONLY
         members = [(self.events[counter[0]], counter) for counter in planned.counters]
         if planned.needs_slots:

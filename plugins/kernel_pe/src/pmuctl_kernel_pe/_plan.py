@@ -27,6 +27,10 @@ class Planned(NamedTuple):
     #: Whether it needs a `slots` to lead it, which nobody asked for.
     needs_slots: bool = False
 
+    @property
+    def positions(self) -> list[int]:
+        return [position for counter in self.counters for position in counter]
+
 
 def plan(
     events: Sequence[ResolvedEvent], on_cpu: bool, fits: Callable[[Planned], bool]
@@ -49,15 +53,14 @@ def plan(
             groups[position] = [position]
     planned = [each for group in groups.values() for each in _as_written(events, group)]
     planned += _packed(events, list(bundles.values()), fits) if bundles else ()
-    return sorted(planned, key=lambda group: min(map(min, group.counters)))
+    return sorted(planned, key=lambda group: min(group.positions))
 
 
-def apart(events: Sequence[ResolvedEvent], group: Planned) -> list[Planned]:
-    """What is left of a group that has to fall apart."""
-    positions = [position for counter in group.counters for position in counter]
-    tied = [position for position in positions if _uses_slots(events[position])]
-    alone = [Planned([each]) for each in group.counters if each[0] not in tied]
-    return [*_by_levels(events, tied), *alone]
+def split(events: Sequence[ResolvedEvent], group: Planned) -> list[Planned]:
+    """The smallest groups that still count: one for each counter, but `slots` keeps its own."""
+    on_slots = [position for position in group.positions if _uses_slots(events[position])]
+    alone = [Planned([each]) for each in group.counters if each[0] not in on_slots]
+    return [*_by_levels(events, on_slots), *alone]
 
 
 def _needs_no_counter(event: ResolvedEvent) -> bool:
@@ -89,6 +92,7 @@ def is_fraction(event: ResolvedEvent) -> bool:
 
 
 def _levels(event: ResolvedEvent) -> int:
+    """Its flags that exclude privilege levels."""
     return attr_of(event, event.modifiers).flags & _attr.EXCLUDES
 
 
@@ -97,18 +101,18 @@ def _counted(event: ResolvedEvent) -> tuple[Attr, str | None]:
 
 
 def _as_written(events: Sequence[ResolvedEvent], positions: list[int]) -> list[Planned]:
-    tied = [position for position in positions if _uses_slots(events[position])]
-    if not any(is_fraction(events[position]) for position in tied):
+    on_slots = [position for position in positions if _uses_slots(events[position])]
+    if not any(is_fraction(events[position]) for position in on_slots):
         return [Planned([[position] for position in positions])]
-    first, *others = _by_levels(events, tied)
-    rest = [[position] for position in positions if position not in tied]
+    first, *others = _by_levels(events, on_slots)
+    rest = [[position] for position in positions if position not in on_slots]
     return [first._replace(counters=first.counters + rest), *others]
 
 
-def _by_levels(events: Sequence[ResolvedEvent], tied: list[int]) -> list[Planned]:
+def _by_levels(events: Sequence[ResolvedEvent], on_slots: list[int]) -> list[Planned]:
     """The register obeys the exclusions of `slots`, whatever each fraction asks for."""
     alike: dict[int, list[int]] = {}
-    for position in tied:
+    for position in on_slots:
         alike.setdefault(_levels(events[position]), []).append(position)
     return [_sharing(events, positions) for positions in alike.values()]
 
@@ -121,12 +125,12 @@ def _sharing(events: Sequence[ResolvedEvent], positions: list[int]) -> Planned:
         same = (event.config, _levels(event)) if _uses_slots(event) else _counted(event)
         counters.setdefault(same, []).append(position)
     firsts = [events[counter[0]] for counter in counters.values()]
-    tied = {event.config for event in firsts if _uses_slots(event)}
-    if not tied - {SLOTS}:
+    on_slots = {event.config for event in firsts if _uses_slots(event)}
+    if not on_slots - {SLOTS}:
         return Planned(list(counters.values()))
     order = [(not _uses_slots(event), event.config != SLOTS) for event in firsts]
     ordered = [counter for _, counter in sorted(zip(order, counters.values(), strict=True))]
-    return Planned(ordered, needs_slots=SLOTS not in tied)
+    return Planned(ordered, needs_slots=SLOTS not in on_slots)
 
 
 def _packed(
@@ -139,32 +143,34 @@ def _packed(
     groups: list[tuple[list[int], set[object]]] = []
 
     def place(positions: list[int], *, alone: bool) -> bool:
-        own = {_need(events[position]) for position in positions}
-        kin = sorted((g for g in groups if g[1] & own), key=lambda group: len(own - group[1]))
-        for members, needs in kin[:_MOST_TRIALS]:
+        own = {_counter_key(events[position]) for position in positions}
+        overlapping = sorted(
+            (g for g in groups if g[1] & own), key=lambda group: len(own - group[1])
+        )
+        for members, keys in overlapping[:_MOST_TRIALS]:
             wider = _sharing(events, members + positions)
-            if is_sound(members + positions) and (
+            if levels_agree(members + positions) and (
                 len(wider.counters) == len(_sharing(events, members).counters) or fits(wider)
             ):
                 members += positions
-                needs |= own
+                keys |= own
                 return True
         whole = _sharing(events, positions)
-        if alone or (is_sound(positions) and (not whole.counters[1:] or fits(whole))):
+        if alone or (levels_agree(positions) and (not whole.counters[1:] or fits(whole))):
             groups.append((list(positions), own))
             return True
         return False
 
-    def is_sound(positions: list[int]) -> bool:
+    def levels_agree(positions: list[int]) -> bool:
         return len({_levels(events[p]) for p in positions if _uses_slots(events[p])}) < 2
 
     too_big = [b for b in sorted(bundles, key=len, reverse=True) if not place(b, alone=False)]
     for bundle in too_big:
-        for part in apart(events, _sharing(events, bundle)):
-            place([position for counter in part.counters for position in counter], alone=True)
+        for part in split(events, _sharing(events, bundle)):
+            place(part.positions, alone=True)
     return [_sharing(events, members) for members, _ in groups]
 
 
-def _need(event: ResolvedEvent) -> object:
-    """Equal for events that can share a counter. The fractions of `slots` share its."""
+def _counter_key(event: ResolvedEvent) -> object:
+    """Equal for events that can share a counter. `slots` and its fractions use the same one."""
     return event.pmu.name, _levels(event) if _uses_slots(event) else _counted(event)
