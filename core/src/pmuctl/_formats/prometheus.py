@@ -124,9 +124,8 @@ def _series(device: Device, line: Line) -> tuple[str, Fraction]:
 
 
 def _add_values(families: _Families, device: Device, identity: dict[str, str]) -> None:
-    # An event may have been asked for twice, and two names may make one series name.
-    lines = {(*line.caption[:2], line.row.kind): line for line in device.lines}.values()
-    series = [(*_series(device, line), line) for line in lines]
+    series = [(*_series(device, line), line) for line in device.distinct_lines]
+    # Two names may make one series name.
     uses = Counter((name, line.caption.variant) for name, _, line in series)
     for name, factor, line in series:
         row, caption, figure = line.row, line.caption, line.level

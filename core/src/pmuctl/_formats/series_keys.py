@@ -62,9 +62,7 @@ class SeriesKeys:
             yield SeriesKey(number, "", *self._known[identity], row.unit)
 
     def _is_own(self, table: Table, number: int) -> bool:
-        metric = table.metric(number)
-        inputs = metric.input_rows if metric else [number]
-        rows = [n for n in inputs if table.events[n].event != DURATION]
+        rows = [n for n in table.input_rows(number) if table.events[n].event != DURATION]
         is_shared = bool(rows) and all(n in self._of_machine for n in rows)
         return not (is_shared or table.rows[number].scope == "device")
 

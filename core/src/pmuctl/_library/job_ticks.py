@@ -43,8 +43,7 @@ class JobDoubts:
 def _blanks(host: str | None, view: JobView) -> Iterator[Blank]:
     """Those of a host's ranks or, in the total, of hosts."""
     for key in SeriesKeys().of(view.table):
-        metric = view.table.metric(key.number)
-        for row in metric.input_rows if metric else [key.number]:
+        for row in view.table.input_rows(key.number):
             lacks = {} if view.table.events[row].failure else view.lacks.get(row, {})
             for why, names in lacks.items():
                 for who in names:

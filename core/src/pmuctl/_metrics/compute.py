@@ -81,6 +81,11 @@ class BoundMetric:
         part = self.program.of_slot(slot)
         return BoundMetric(part, self._rows, self._inputs_of(part), self.row)
 
+    def per_second(self) -> BoundMetric:
+        """The same, divided by the time."""
+        row = self.row._replace(unit=f"{self.row.unit}/s")
+        return BoundMetric(self.program.per_second(), self._rows, self.inputs, row)
+
     def compute(self, tick: Tick, spans: Mapping[int, Sequence[float]] = {}) -> MetricValue:
         """`spans` has, by a gauge's row, raw values between which its reading may be any."""
         raws, counted = tick.raws, self.counters

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 from typing import NamedTuple
 
 from pmuctl._api.errors import NotCountedError
@@ -15,6 +13,7 @@ from pmuctl._record.folder import Machine, Member
 from pmuctl._record.reader import Recording, RecordingError
 from pmuctl._record.replay import Replay
 from pmuctl._record.schema import Header, Setup
+from pmuctl._record.start import stated_start
 from pmuctl._results.stream import Ended, RunEnd
 from pmuctl._results.view import View
 
@@ -53,9 +52,8 @@ def read_ranks(machine: Machine) -> tuple[list[Rank], list[str]]:
 
 
 def started_ns(header: Header) -> int | None:
-    with contextlib.suppress(ValueError):
-        return int(datetime.strptime(header.started, "%Y-%m-%dT%H:%M:%S%z").timestamp()) * 10**9
-    return None
+    stated = stated_start(header)
+    return None if stated is None else int(stated.timestamp()) * 10**9
 
 
 def _starts(members: Sequence[Member]) -> list[int]:
@@ -90,9 +88,8 @@ def _read(member: Member, start_ns: int) -> tuple[Rank | None, str | None]:
     if replay is None or len(runs) != 1:
         return None, damage or f"has a recording of {len(runs)} runs"
     run = runs[0]
-    views = {"": run.total, **run.phases}
     totals = {}
-    for phase, view in views.items():
+    for phase, view in run.totals.items():
         # A cut is a flaw of the whole host, and is said once.
         partial = {row: why for row, why in view.tick.partial.items() if why != run.cut}
         lost = history.bad_readings.get(phase, {})
@@ -111,8 +108,7 @@ def _flaw(run: RunEnd, *, is_cut_off: bool) -> str | None:
         return "was interrupted"
     if run.ended.stopped and run.ended.status:
         return "was ended by --control's stop"
-    failed = run.ended.status and not run.ended.timed_out
-    return f"failed: its command exited with {run.ended.status}" if failed else None
+    return f"failed: its command exited with {run.ended.status}" if run.ended.has_failed else None
 
 
 class _History:

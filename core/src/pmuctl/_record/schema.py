@@ -21,6 +21,8 @@ from pmuctl._results.stream import Ended, Mark
 
 FORMAT = "pmuctl-recording"
 VERSION = 1
+#: That of a header's `started`.
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%z"
 #: The reasons that the core acts on. Their codes are stored, so their words may change.
 CODES = {
     "idle": tick.IDLE,

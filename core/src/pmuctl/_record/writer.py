@@ -60,7 +60,7 @@ class Recorder(Consumer):
         if model := cpu_model(query.catalog.host):
             host["cpu"] = model
         self._header = header._replace(
-            started=time.strftime("%Y-%m-%dT%H:%M:%S%z"),
+            started=time.strftime(schema.TIME_FORMAT),
             host=host,
             command=tuple(map(concealed, header.command)),
         )

@@ -67,6 +67,11 @@ class Line(NamedTuple):
     known: Figure | None = None
 
     @property
+    def key(self) -> tuple[str, str, str]:
+        """The same for the same figure of a device, at any tick."""
+        return self.caption.name, self.caption.variant, self.row.kind
+
+    @property
     def missing(self) -> Missing | None:
         """Why it has no `value` or no `current`. None if all that it lacks is a second reading."""
         now = self.now and (self.now.missing or self.now.cause("partial"))
@@ -106,6 +111,11 @@ class Device:
     read_seconds: float | None = None
     #: When it last gave a number, in seconds since 1970.
     read_at: float | None = None
+
+    @property
+    def distinct_lines(self) -> list[Line]:
+        """Each figure once, though an event may have been asked for twice."""
+        return list({line.key: line for line in self.lines}.values())
 
 
 class Devices(Consumer):

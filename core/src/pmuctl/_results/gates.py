@@ -70,7 +70,7 @@ class Gates(Consumer):
                     self._judge(readings.metric, *moment)
 
     def end(self, run: RunEnd) -> None:
-        totals = {"": run.total, **run.phases}
+        totals = run.totals
         for rule in run.total.table.rules:
             if total := totals.get(rule.formula.phase):
                 self._judge(rule, total)

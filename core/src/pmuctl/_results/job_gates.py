@@ -45,7 +45,7 @@ class _Verdicts(Gates):
             is_of_gauges = rule.gauges and not (rule.counters or rule.program.addends)
             if is_of_gauges or rule.compute(tick).value is OF_ONE_MACHINE:
                 self.by_host[rule.formula.text] = not is_of_gauges
-            for gauges in view.readings(rule.gauges) if rule.gauges else [()]:
+            for gauges in view.readings(rule.gauges):
                 self._judge(rule, view, gauges)
 
 

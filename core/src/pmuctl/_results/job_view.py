@@ -58,10 +58,15 @@ class JobView(View):
         return figure
 
 
+def job_row(name: str) -> Row:
+    """For a figure of the job itself: a rank or a number of them, or else a time in nanoseconds."""
+    row = Row(name, name, "", scope="target")
+    return row if "_rank" in name else row._replace(unit="s", scale=1e-9)
+
+
 def with_figures(total: Total, values: Mapping[str, Raw]) -> Total:
-    """With hidden rows that expressions can name: numbers of ranks, and times in nanoseconds."""
-    rows = [Row(name, name, "", scope="target", keys=(name,), hidden=True) for name in values]
-    rows = [row if "_rank" in row.name else row._replace(unit="s", scale=1e-9) for row in rows]
+    """With hidden rows for the job's own figures, so that expressions can name them."""
+    rows = [job_row(name)._replace(keys=(name,), hidden=True) for name in values]
     count = len(total.rows)
     tick = total.tick.rearranged([*range(count), *[None] * len(rows)])
     for number in range(count, count + len(rows)):

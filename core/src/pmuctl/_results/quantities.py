@@ -118,8 +118,7 @@ def _quantity(table: Table, number: int, dimension: Dimension) -> Quantity:
     if metric is None:
         return Quantity(row, unit, number, is_amount, is_amount)
     if is_amount:
-        about = row._replace(unit=unit)
-        metric = BoundMetric(metric.program.per_second(), table.events, metric.inputs, about)
+        metric = metric.per_second()
     description = metric.formula.expression if metric.formula.typed else metric.formula.description
     return Quantity(row, unit, metric, bool(metric.counters), is_amount, "", description)
 

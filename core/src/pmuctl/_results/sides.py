@@ -117,7 +117,7 @@ class Side(Consumer):
     @property
     def failures(self) -> int:
         """In how many runs the command failed."""
-        return sum(bool(run.ended.status and not run.ended.timed_out) for run in self.last.runs)
+        return sum(run.ended.has_failed for run in self.last.runs)
 
     def start(self, table: Table) -> None:
         self._run += 1

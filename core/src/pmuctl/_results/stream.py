@@ -59,6 +59,11 @@ class Ended(NamedTuple):
     #: Whether `--control`'s `stop` ended the command.
     stopped: bool = False
 
+    @property
+    def has_failed(self) -> bool:
+        """A status that comes of `--timeout` is no failure of the command."""
+        return bool(self.status) and not self.timed_out
+
 
 class RunEnd(NamedTuple):
     total: View
@@ -68,6 +73,11 @@ class RunEnd(NamedTuple):
 
     #: The total of each phase, in the order in which they first began.
     phases: Mapping[str, View] = {}
+
+    @property
+    def totals(self) -> dict[str, View]:
+        """By phase. The whole run's has an empty name."""
+        return {"": self.total, **self.phases}
 
 
 class Summary(NamedTuple):
@@ -86,7 +96,7 @@ class Summary(NamedTuple):
     def failed_status(self) -> int:
         """The exit status of the first run whose command failed, or 0."""
         ends = (run.ended for run in self.runs)
-        return next((end.status for end in ends if end.status and not end.timed_out), 0)
+        return next((end.status or 0 for end in ends if end.has_failed), 0)
 
     def omission(self) -> str:
         left_out, every = len(self.left_out), len(self.runs) + len(self.left_out)

@@ -106,7 +106,7 @@ class Table:
 
     def spans_pmus(self, number: int) -> bool:
         """Whether a metric has events of several sources. A kernel's PMUs count as one."""
-        rows = (self.events[row] for row in self.metrics[number - len(self.events)].input_rows)
+        rows = (self.events[row] for row in self.input_rows(number))
         return len({row.plugin if row.per_cpu else row.pmu for row in rows}) > 1
 
     @functools.cached_property
@@ -116,6 +116,11 @@ class Table:
 
     def metric(self, number: int) -> BoundMetric | None:
         return self.metrics[number - len(self.events)] if number >= len(self.events) else None
+
+    def input_rows(self, number: int) -> list[int]:
+        """The events that a row rests on; itself, if it is one."""
+        metric = self.metric(number)
+        return metric.input_rows if metric else [number]
 
     @functools.cached_property
     def shown(self) -> list[int]:

@@ -84,7 +84,7 @@ class Verdicts(Gates):
         for rule in run.total.table.rules:
             key = rule.formula.text, where_of(rule.row)
             self._rows[key] = rule.row
-            if total := {"": run.total, **run.phases}.get(rule.formula.phase):
+            if total := run.totals.get(rule.formula.phase):
                 ranges = self._ranges.setdefault(key, {})
                 for name, value, digits in _values(rule, total):
                     unit = self._unit(rule, name, total)
@@ -114,7 +114,7 @@ class Verdicts(Gates):
 
 def _values(rule: BoundMetric, total: View) -> Iterator[tuple[str, float, int]]:
     """Each with the digits that it needs."""
-    for gauges in total.readings(rule.gauges) if rule.gauges else [()]:
+    for gauges in total.readings(rule.gauges):
         slots = total.compute(rule, gauges).slots
         for name, slot in rule.program.named.items() if slots else ():
             if not isinstance(value := slots[slot], Missing):

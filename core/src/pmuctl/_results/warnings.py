@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from pmuctl._api.events import Event
 from pmuctl._measure.rows import Row
 from pmuctl._results.figure import Figure
 
@@ -17,8 +18,8 @@ _HARM = {
 }
 
 
-def can_warn(row: Row) -> bool:
-    return bool(row.bit_names) or row.warn_above is not None
+def can_warn(item: Row | Event) -> bool:
+    return bool(item.bit_names) or item.warn_above is not None
 
 
 def raised_bits(figure: Figure) -> int:

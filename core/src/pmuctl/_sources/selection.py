@@ -21,6 +21,7 @@ from pmuctl._resolve.events import as_unasked, given_name
 from pmuctl._resolve.select import everything_readable, pmus_to_read
 from pmuctl._results.devices import Caption
 from pmuctl._results.table import Table
+from pmuctl._results.warnings import can_warn
 from pmuctl._sources.query import Query
 
 
@@ -173,8 +174,7 @@ class Named(Selection):
 
 
 def _could_warn(event: Event) -> bool:
-    watched = bool(event.bit_names) or event.warn_above is not None
-    return watched and not (event.on_request or event.deprecated or event.missing)
+    return can_warn(event) and not (event.on_request or event.deprecated or event.missing)
 
 
 def _why_none(pmus: Sequence[Pmu]) -> list[Missing]:

@@ -8,6 +8,7 @@ import attrs
 
 from pmuctl._api.events import Event, ResolvedEvent
 from pmuctl._api.pmu import Scope
+from pmuctl._results.warnings import can_warn
 from pmuctl._sources.query import Query
 
 
@@ -25,6 +26,6 @@ def vital_events(query: Query) -> Iterator[ResolvedEvent]:
 def _is_vital(event: Event) -> bool:
     """A headline is among the few that a plugin reads at little cost."""
     is_costly = event.on_request or event.unasked_every or event.max_gap
-    is_telling = event.unit == "'C" or event.bit_names or event.warn_above is not None
+    is_telling = event.unit == "'C" or can_warn(event)
     is_level = event.headline and event.kind == "gauge"
     return bool(is_level and is_telling) and not (is_costly or event.missing)

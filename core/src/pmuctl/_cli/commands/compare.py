@@ -59,8 +59,8 @@ def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> in
             [f"it was stopped after {runs} of {planned} rounds: {stop.reason}"] if stop else []
         )
         status = present(options, sides, notices, lambda r: compare_records(r, sides), messages)
-    for glob in request.query.unmatched(map(str, request.written)):
-        messages.say(f"no event came to match '{glob}'")
+    for remark in request.unmatched():
+        messages.say(remark)
     if stop is not None:
         raise stop
     return status or int(any(each.has_failed for each in comparison.recorders))

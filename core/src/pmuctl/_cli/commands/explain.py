@@ -11,6 +11,7 @@ from pmuctl._api.text import printable
 from pmuctl._cli.messages import Messages
 from pmuctl._cli.output import show
 from pmuctl._formats.text import to_json
+from pmuctl._perf import BREAKPOINT_TYPE
 from pmuctl._resolve.catalog import Catalog
 
 _FLAGS = ("exclude_user", "exclude_kernel", "exclude_hv", "pinned", "precise_ip")
@@ -76,7 +77,7 @@ def _record(event: ResolvedEvent) -> dict[str, object]:
         "config": event.config,
         "config1": event.config1,
         "config2": event.config2,
-        "bp_type": event.settings.get("bp_type", 0),
+        BREAKPOINT_TYPE: event.settings.get(BREAKPOINT_TYPE, 0),
         **{flag: int(getattr(event.modifiers, flag)) for flag in _FLAGS},
         "unit": event.unit,
         "scale": event.scale,

@@ -74,8 +74,8 @@ def run(options: argparse.Namespace, catalog: Catalog, messages: Messages) -> in
         for output in filter(None, (files.counts, messages.output)):
             output._on_closed_pipe = pipe.note
         feed(summarised(runs.stream, spec.repeat, each_run=not spec.repeat), consumers)
-        for glob in query.unmatched(map(str, request.written)):
-            messages.say(f"no event came to match '{glob}'")
+        for remark in request.unmatched():
+            messages.say(remark)
         failures = gates.failures() if gates else []
         for failure in failures:
             messages.say(failure)

@@ -91,7 +91,7 @@ class Request:
             self.aggregation = "cpu"  # perf's --no-merge is its -A
         self._check_target()
         #: The events as they were written, less their groups.
-        self.written = _written(options)
+        self._written = _written(options)
         self.query = self._query(events)
         self.spec = self._spec()
         if options.hybrid_merge:
@@ -147,6 +147,11 @@ class Request:
 
             return f"'CPU(s) {cpu_list(options.cpu)}'"
         return f"'{' '.join(options.command)}'" if self.target.start_on_exec else "'system wide'"
+
+    def unmatched(self) -> list[str]:
+        """After the runs: a remark on each glob that matched nothing."""
+        globs = self.query.unmatched(map(str, self._written))
+        return [f"no event came to match '{glob}'" for glob in globs]
 
     def header(self) -> Header:
         from pmuctl._record.schema import Header
@@ -252,8 +257,8 @@ class Request:
             from pmuctl._metrics.file import load_metrics_files
 
             defined = load_metrics_files(options.metrics_file)
-        asked = bool(self.written or options.metrics or options.rules or options.null)
-        metrics, globs = options.metrics, list(self.written)
+        asked = bool(self._written or options.metrics or options.rules or options.null)
+        metrics, globs = options.metrics, list(self._written)
         if (options.app or options.from_output) and not any(
             spec.name == "app" or spec.name.startswith("app_") for spec in globs
         ):

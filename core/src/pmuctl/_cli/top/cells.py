@@ -44,8 +44,7 @@ def cells_of(entry: Entry, *, named: bool) -> dict[Column, Cell]:
     """`named` is whether the user chose the rows, which then all have columns."""
     sources: dict[Column, dict[str, list[_Source]]] = {}
     for part in entry.parts:
-        # An event may have been asked for twice.
-        for line in {(*line.caption[:2], line.row.kind): line for line in part.lines}.values():
+        for line in part.distinct_lines:
             for column in _columns(part, line, named):
                 if entry.is_machine:
                     column = column._replace(owner=part.name)

@@ -21,7 +21,7 @@ _SHORTEST_SPARKLINE, _LONGEST_SPARKLINE = 6, 40
 
 
 def history_key(part: Device, line: Line) -> object:
-    return part.key, *line.caption[:2], line.row.kind
+    return part.key, *line.key
 
 
 class Details:

@@ -77,9 +77,7 @@ class Sheet:
         return metric.formula.overview if metric else self.table.rows[number].hidden
 
     def inputs(self, number: int) -> list[Row]:
-        """The events that a row rests on; itself, if it is one."""
-        metric = self.table.metric(number)
-        return [self.table.rows[each] for each in (metric.input_rows if metric else [number])]
+        return [self.table.rows[each] for each in self.table.input_rows(number)]
 
     def _vitals(self) -> list[int]:
         used = _inputs([*self.table.metrics, *self.table.rules])

@@ -9,10 +9,10 @@ from pmuctl._formats.csv import CsvFormat
 from pmuctl._formats.json import JsonFormat
 from pmuctl._formats.style import Style
 from pmuctl._formats.text import csv_field, to_json
-from pmuctl._measure.rows import Row
 from pmuctl._measure.tick import Raw, Tick
 from pmuctl._record.job import Result
 from pmuctl._results.figure import Figure, State
+from pmuctl._results.job_view import job_row
 from pmuctl._results.straggler import Straggler
 from pmuctl._results.stream import Summary
 from pmuctl._results.table import Table
@@ -42,9 +42,7 @@ def straggler_rows(found: Straggler, flaw: Missing | None, style: Style) -> str:
 
 
 def _view(values: Mapping[str, Raw], flaw: Missing | None) -> View:
-    """Of numbers of ranks, and times in nanoseconds."""
-    rows = [Row(name, name, "", kind="gauge", scope="target") for name in values]
-    rows = [row if "_rank" in row.name else row._replace(unit="s", scale=1e-9) for row in rows]
+    rows = [job_row(name)._replace(kind="gauge") for name in values]
     none = [0] * len(rows)
     tick = Tick(0, 0, list(values.values()), none, none, none)
     return View(Table(rows), tick.as_partial(flaw) if flaw else tick)

@@ -10,7 +10,6 @@ from pmuctl._formats.series_keys import SeriesKey, SeriesKeys
 from pmuctl._formats.text import shown_unit
 from pmuctl._formats.trace.packets import Packets
 from pmuctl._formats.trace.tracks import FigureTrack, SliceTrack
-from pmuctl._metrics.compute import BoundMetric
 from pmuctl._metrics.dimensions import dimension_of
 from pmuctl._results.figure import Figure, lasting_notes
 from pmuctl._results.physical import by_pmu, physical_devices
@@ -83,7 +82,6 @@ def _drawn(table: Table, key: SeriesKey) -> tuple[Getter, str]:
     if table.rows[number].kind == "counter":
         return lambda view: view.rate(number), per_second
     if metric and dimension_of(metric, table.events).degree == 1:
-        row = metric.row._replace(unit=per_second)
-        rate = BoundMetric(metric.program.per_second(), table.events, metric.inputs, row)
+        rate = metric.per_second()
         return lambda view: view.evaluate(rate), per_second
     return lambda view: view.figure(number), key.unit
