@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pmuctl._api.text import printable
-from pmuctl._formats.comparison.scales import scale_for
 from pmuctl._formats.numbers import readable
+from pmuctl._formats.scales import scale_for
 from pmuctl._formats.text import table
 from pmuctl._formats.words import given_name, reading_order
 from pmuctl._perf import DURATION

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from pmuctl._formats import numbers
-from pmuctl._formats.comparison.scales import SYMBOLS
+from pmuctl._formats.scales import SYMBOLS
 from pmuctl._formats.text import shown_unit
 from pmuctl._formats.units import base_unit
 from pmuctl._results.figure import Figure
