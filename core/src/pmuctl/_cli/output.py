@@ -47,7 +47,7 @@ def _discard(descriptor: int) -> None:
 
 
 def keep_stdout_for_results() -> None:
-    """For good: what else is written there, as by a plugin's C library, goes to standard error."""
+    """From now on, what others write there, such as a plugin's C library, goes to stderr."""
     global _results
     _results = os.dup(STDOUT)
     os.dup2(STDERR, STDOUT)
@@ -140,7 +140,7 @@ class Output:
         self._put(text)
 
     def _begin_with(self, text: str) -> None:
-        """As `write`, for a heading that is not worth an old file."""
+        """Writes a heading. An old file keeps its content until the first `write`."""
         if self._opening is None:
             self._put(text)
         else:

@@ -28,7 +28,7 @@ def load_metrics(path: str | os.PathLike[str]) -> list[Formula]:
     try:
         records = json.loads(text)
     except json.JSONDecodeError as error:
-        at, cause = _slip(text, error)
+        at, cause = _mistake(text, error)
         line = text.count("\n", 0, at) + 1
         raise PmuctlError(f"{path}, line {line}: not JSON: {cause}") from None
     except (RecursionError, ValueError):
@@ -56,7 +56,7 @@ def load_metrics(path: str | os.PathLike[str]) -> list[Formula]:
     return formulas
 
 
-def _slip(text: str, error: json.JSONDecodeError) -> tuple[int, str]:
+def _mistake(text: str, error: json.JSONDecodeError) -> tuple[int, str]:
     """Where the mistake is, and what it is, for those that people often make by hand."""
     before, rest = text[: error.pos].rstrip(), text[error.pos :].lstrip()
     if rest.startswith(("//", "/*", "#")):

@@ -89,7 +89,9 @@ class JobResults:
         for phase, total in totals.items():
             self._durations[phase] = max(self._durations.get(phase, 0), total.tick.duration_ns)
             pool = self._pools.setdefault(phase, Pool())
-            pool.add(machine.name, self._less_servers(machine.name, phase, _vetted(total)))
+            pool.add(
+                machine.name, self._less_servers(machine.name, phase, _short_as_partial(total))
+            )
         self._ends.append(ended := _together([rank.ended for rank in ranks], _elapsed(ranks)))
         views = self._views(totals, formulas, flaw, is_job=False)
         if self._phase and not views:
@@ -190,8 +192,8 @@ class JobResults:
         return Result(host, ranks, end, views, flaw)
 
 
-def _vetted(total: Total) -> Total:
-    """A count whose time was too short for its source is no better beside a longer one."""
+def _short_as_partial(total: Total) -> Total:
+    """Marks counts whose window was too short. Pooled, a longer window would hide that."""
     tick = total.tick
     for number, row in enumerate(total.rows):
         if why := row.too_short(tick.windows[number]):

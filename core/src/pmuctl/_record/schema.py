@@ -30,7 +30,7 @@ CODES = {
     "caught_up": tick.CAUGHT_UP,
     "late": tick.LATE,
 }
-#: Stands before a release without floats, joining rows, phases or new functions, in their place.
+#: What an older release reads in place of floats, joining rows, phases and new functions.
 NEWER = Missing("it was recorded by a newer pmuctl", "upgrade pmuctl")
 LARGEST = 1 << 400
 _NEWER_FUNCTION = re.compile(rf"\b(?:sum|{'|'.join((*OF_A_HISTOGRAM, *OVER_TIME))})\s*\(")

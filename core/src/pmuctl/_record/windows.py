@@ -17,21 +17,21 @@ class Windows:
         self._rows = rows
         self._has_sums = any(row.counters > 1 for row in rows)
         #: By row: the time since its last number that the next will also cover.
-        self._owed: dict[int, int] = {}
+        self._carried: dict[int, int] = {}
 
     def add_to(self, tick: Tick) -> Tick:
         duration, enabled = tick.duration_ns, tick.enabled
         windows = [duration] * len(self._rows)
         alike = enabled and all(_is_near(time, duration) for time in set(enabled))
-        if alike and not (self._owed or tick.partial or self._has_sums):
+        if alike and not (self._carried or tick.partial or self._has_sums):
             return tick._replace(windows=windows)
         for number, (row, raw) in enumerate(zip(self._rows, tick.raws, strict=True)):
             if row.kind != "counter":
                 continue
-            windows[number] += self._owed.pop(number, 0)
+            windows[number] += self._carried.pop(number, 0)
             if raw is None or (isinstance(raw, Missing) and raw != IDLE):
                 if number not in tick.lost:
-                    self._owed[number] = windows[number]
+                    self._carried[number] = windows[number]
             elif not row.per_cpu and enabled[number]:  # the kernel's times are those of threads
                 windows[number] = _own(enabled[number] // max(row.counters, 1), duration)
         return tick._replace(windows=windows)

@@ -80,7 +80,7 @@ class Recorder(Consumer):
         self._write(_to_json(record) + "\n", self._has_counts)
 
     def _put_with_reasons(self, record: Mapping[str, Any]) -> None:
-        """A command line to paste is for the moment. From a file it could be a stranger's."""
+        """Leaves out remedies' command lines: pasting one from someone else's file is unsafe."""
         self._write(
             without_command(_to_json(record), lambda text: _to_json(text)[1:-1]) + "\n",
             self._has_counts,

@@ -97,7 +97,7 @@ class Verdicts(Gates):
         self._flaw = self._flaw or summary.flaw()
 
     def verdicts(self) -> Iterator[Verdict]:
-        """What fails a rule as a whole leaves it no device on which it passed."""
+        """If a rule fails as a whole, no device is shown as having passed it."""
         for key in dict.fromkeys([*self._rows, *self._failures]):
             (rule, where), row = key, self._rows.get(key)
             ranges = self._ranges.get(key, {}).items()

@@ -378,7 +378,7 @@ class View:
 
 
 class Lifetimes(View):
-    """Its counters are their sources' own totals, which no window limits."""
+    """Its counters are their sources' own totals, so `min_window` does not apply."""
 
     __slots__ = ()
 

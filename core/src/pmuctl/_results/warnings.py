@@ -9,7 +9,7 @@ from pmuctl._measure.rows import Row
 from pmuctl._results.figure import Figure
 
 #: By a word in a row's name: what any amount of it means. A plugin's `warn_above` cannot say so,
-#: as that also judges the lifetime total, which is no news of this run.
+#: as that also judges the lifetime total, which says nothing of this run.
 _HARM = {
     "throttle": "throttled",
     "throttled": "throttled",
@@ -56,7 +56,7 @@ def excess(figure: Figure, amount: Callable[[float, str], str]) -> str | None:
 
 
 def harm(figure: Figure) -> str | None:
-    """What befell the work, if the figure counts such a thing and is not 0."""
+    """As in "throttled", if the figure counts throttling or OOM kills and is not 0."""
     if not figure.value or figure.row.bit_names or figure.row.subject == "work":
         return None
     return next(filter(None, map(_HARM.get, figure.row.event.split("_"))), None)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from pmuctl._results.stream import Item
 from pmuctl._sources.runner import Runner, RunSpec
 
-#: A budget is overdrawn for the first, and left unspent beyond the second.
+#: Under a budget, the number of rounds stays within these, whatever time they take.
 LEAST_ROUNDS, MOST_ROUNDS = 3, 10_000
 
 

@@ -140,7 +140,7 @@ class Watch:
         return due
 
     def _is_worth_reopening(self, key: DeviceKey) -> bool:
-        """That costs what is open an interval, so something more must open on trial first."""
+        """Reopening loses an interval of what works, so it is done only if more would open."""
         catalog, layout = self._catalog, self._meter.layout
         if all(batch.has_given_up for batch in layout.batch_rows if batch.device == key):
             return True

@@ -102,7 +102,7 @@ class Work:
 
     @property
     def waiting(self) -> int:
-        """How many marks are."""
+        """The number of marks that have yet to be taken."""
         return len(self._requests)
 
     def take_mark(self, read_ns: int) -> Mark:

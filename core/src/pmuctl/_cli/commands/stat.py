@@ -120,7 +120,7 @@ class _ClosedPipe:
         self.status = 0
         self._runs = runs
         self._paths = recording, options.output
-        self._has_duties = options.command and (
+        self._must_see_end = options.command and (
             options.post or options.timeout or options.interval_count
         )
 
@@ -128,7 +128,7 @@ class _ClosedPipe:
         self.status = PIPE_CLOSED
         if any(os.path.isfile(path or "") for path in self._paths):
             return
-        if not self._has_duties:
+        if not self._must_see_end:
             self._runs.runner.leave_running()
             raise BrokenPipeError
         self._runs.repeat_no_more()

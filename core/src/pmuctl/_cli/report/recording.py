@@ -78,7 +78,7 @@ def report_file(
             page.write(replay, remarks)
     for remark in remarks:
         messages.say(remark)
-    # The recorded rules had their say in the run's own exit status.
+    # The recorded assertions decided the run's own exit status, so only new ones decide this.
     return GATE_FAILED if gates.failures(options.rules) else int(printer.write_failed)
 
 

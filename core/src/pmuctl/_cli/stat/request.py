@@ -195,11 +195,11 @@ class Request:
                 without_cgroup = len(events)
             else:
                 events[:] = [attrs.evolve(event, cgroup=text or None) for event in events]
-        if leads and (not self._cgroup or self._are_perfs(events)):
+        if leads and (not self._cgroup or self._has_perfs_cgroup_rules(events)):
             raise UsageError("-G must follow the -e that it applies to")
         return [attrs.evolve(e, cgroup=self._cgroup) for e in events] if leads else events
 
-    def _are_perfs(self, events: list[ResolvedEvent]) -> bool:
+    def _has_perfs_cgroup_rules(self, events: list[ResolvedEvent]) -> bool:
         """Whether perf's rules for -G hold: that it follows its events, and needs -a."""
         asks_more = self._options.metrics or self._options.rules
         return not asks_more and all(event.pmu.scope.per_cpu for event in events)
@@ -229,7 +229,7 @@ class Request:
             options.all_cpus
             or not options.command
             or (all_listed and not options.metrics)
-            or (self.has_cgroups and not self._are_perfs(events))
+            or (self.has_cgroups and not self._has_perfs_cgroup_rules(events))
         )
         if not whole_system:
             return attrs.evolve(named, start_on_exec=True)

@@ -20,7 +20,7 @@ class Column(NamedTuple):
     unit: str
     #: Whether it has counters' totals, and not what they do now.
     is_total: bool = False
-    #: Keeps apart what is not one figure, though it has one heading.
+    #: The plugin or PMU, so that different figures with one heading get a column each.
     owner: str = ""
 
 
@@ -31,7 +31,7 @@ class Cell(NamedTuple):
     #: Whether all that it lacks is a second reading.
     is_awaited: bool = False
     is_unsupported: bool = False
-    #: Tells its past from other cells'.
+    #: Its key in the `History`.
     key: object = None
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 from rich.text import Text
 
-from pmuctl._cli.top.entries import Entry, age_of, common_reason, warnings_of
+from pmuctl._cli.top.entries import Entry, common_reason, stale_prefix, warnings_of
 from pmuctl._cli.top.history import History
 from pmuctl._cli.top.wording import NOTE, WARNING, Writer, in_base_unit, name_of, readable
 from pmuctl._formats import numbers
@@ -92,7 +92,7 @@ class Details:
             past = self._history.sparkline(history_key(part, line), self._sparkline, line.row.unit)
             text.append(f" {past}", "green")
         if warnings:
-            return text.append(writer.text(f" {age_of(line)}{warnings}", WARNING))
+            return text.append(writer.text(f" {stale_prefix(line)}{warnings}", WARNING))
         if line.missing and not common_reason(part):
             return text.append(writer.text(f" {line.missing.reason}", NOTE))
         pace = f"read every {line.row.every:g} s" if line.row.every else ""

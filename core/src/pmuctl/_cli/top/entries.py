@@ -65,16 +65,16 @@ def warnings_of(line: Line) -> list[str]:
     return [*bits, *filter(None, [excess(line.known, amount)])]
 
 
-def age_of(line: Line) -> str:
-    """What goes before its warnings, and is first as the screen may cut them."""
+def stale_prefix(line: Line) -> str:
+    """A prefix for warnings from an earlier read. As a suffix, the screen could cut it off."""
     return "" if line.known is line.level else "last known: "
 
 
 def _warning(line: Line) -> str:
     found = ", ".join(warnings_of(line))
     if line.row.bit_names:
-        return f"{age_of(line)}{found} ({line.caption.name})"
-    return f"{age_of(line)}{words(line.row)} {found}"
+        return f"{stale_prefix(line)}{found} ({line.caption.name})"
+    return f"{stale_prefix(line)}{words(line.row)} {found}"
 
 
 def _has_stopped(part: Device) -> bool:

@@ -93,7 +93,7 @@ def _in_base_unit(value: float, unit: str) -> tuple[float, str]:
 
 
 class Pen:
-    """Writes numbers in the user's style, and keeps what the legend is yet to say."""
+    """Formats numbers in the user's style, and collects the marks and remarks for the legend."""
 
     def __init__(self, style: Style) -> None:
         self.style = style

@@ -52,7 +52,7 @@ class BillFormat(Format):
         return text + run_table(summary) if self.style.run_table else text
 
     def figures(self, view: View) -> Iterator[Figure]:
-        """A dash needs no reason beyond the legend's, and what was not asked for is not missed."""
+        """Less those shown as a dash, which the legend explains, and unsupported hidden ones."""
         for figure in filter(None, map(view.figure, [*self.shown, *self._sheet.vitals])):
             why = figure.missing
             if not (why and (why == ZERO_DIVISOR or (figure.row.hidden and why.unsupported))):
