@@ -14,10 +14,10 @@ def run(quick: bool) -> Iterator[Row]:
         "perf": [perf(), *counted],
     }
     targets = {
-        " ".join(counted): 1.4,
+        " ".join(counted): 1.3,
         "stat -- true": 2,
         "stat -M overview -- true": None,
-        "list --plugin nvme": 1.3,
+        "list --plugin nvme": 1.25,
         "--version": None,
     }
     commands = peers | {line: [PMUCTL, *line.split()] for line in targets}

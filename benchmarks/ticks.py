@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 
-from pmuctl import Catalog, Target
+from pmuctl import Catalog, Host, Target
 from pmuctl._measure.meter import Meter
 from tools import PMUCTL, Row, cost, perf, sensor_events, sensor_tree, software_events
 
@@ -30,11 +30,12 @@ def per_tick(
     return (cpu_seconds(ticks + 10) - cpu_seconds(10)) / ticks * 1e6
 
 
-def floor(ticks: int) -> float:
-    """A loop that only sleeps, reads the same groups and writes as much, in microseconds."""
-    with Catalog() as catalog, tempfile.TemporaryFile(buffering=0) as output:
+def floor(events: str, env: Mapping[str, str], ticks: int) -> float:
+    """A loop that only sleeps, has the plugin read and writes as much, in microseconds."""
+    host = Host(env.get("SYSFS_PATH", "/sys"))
+    with Catalog(host) as catalog, tempfile.TemporaryFile(buffering=0) as output:
         target = Target(cpus=catalog.host.online_cpus())
-        with closing(Meter(catalog, catalog.resolve(software_events(100)), target)) as meter:
+        with closing(Meter(catalog, catalog.resolve(events), target)) as meter:
             reads, started = [batch._read for batch in meter.layout.batch_rows], time.process_time()
             for _ in range(ticks):
                 time.sleep(0.01)
@@ -47,14 +48,15 @@ def floor(ticks: int) -> float:
 def run(quick: bool) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         for what, events, env, target in (
-            ("100 software events", software_events(100), {}, 0.33),
-            ("100 sensors", sensor_events(100), sensor_tree(Path(folder), 100), 0.6),
+            ("100 software events", software_events(100), {}, 0.28),
+            ("100 sensors", sensor_events(100), sensor_tree(Path(folder), 100), 0.5),
         ):
             rounds = [
                 [per_tick(tool, events, env, 500) for tool in (PMUCTL, perf())]
+                + [floor(events, env, 500)]
                 for _ in range(1 if quick else 5)
             ]
-            ours, peer = map(statistics.median, zip(*rounds, strict=True))
+            ours, peer, bare = map(statistics.median, zip(*rounds, strict=True))
             yield (
                 f"CPU per tick, {what}",
                 f"{ours:.0f} µs",
@@ -62,7 +64,5 @@ def run(quick: bool) -> Iterator[Row]:
                 ours / peer,
                 target,
             )
-            if not env:
-                bare = statistics.median(floor(500) for _ in rounds)
-                work = "The same, with no arithmetic and no formatting"
-                yield work, f"{bare:.0f} µs", f"perf {peer:.0f} µs", bare / peer, None
+            work = "The same on one thread, with no arithmetic and no formatting"
+            yield work, f"{bare:.0f} µs", f"perf {peer:.0f} µs", bare / peer, None

@@ -3,6 +3,7 @@
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -33,6 +34,16 @@ def lateness(tool: str, ticks: int) -> float:
     times = tick_times(tool, ticks)
     extra = [(later - earlier - 0.01) * 1e6 for earlier, later in pairwise(times)]
     return statistics.quantiles(extra, n=100)[98]
+
+
+def missed_ticks(tool: str, seconds: int) -> int:
+    """Of those that are due at `-I 1`."""
+    command = [tool, "stat", "-a", "-x,", "-I", "1", "-e", software_events(20), "--"]
+    with tempfile.TemporaryFile("w+") as output:
+        subprocess.run([*command, "sleep", str(seconds)], stderr=output, check=True)
+        output.seek(0)
+        times = {float(line.partition(",")[0]) for line in output}
+    return seconds * 1000 - sum(time <= seconds + 0.0005 for time in times)
 
 
 def drift(seconds: int) -> Row:
@@ -69,10 +80,10 @@ def memory(ticks: int) -> Iterator[Row]:
     ours, peer = watch([PMUCTL, *options, ticks])[1], watch([perf(), *options, 2000])[1]
     early = ours[len(ours) // 10]
     yield (
-        "Memory in `stat -I`, over 25 MB",
+        "Memory in `stat -I`, over 22 MB",
         f"{ours[-1]:.1f} MB",
         f"perf {peer[-1]:.1f} MB",
-        ours[-1] / 25,
+        ours[-1] / 22,
         1,
     )
     work = f"Memory after {ticks:,} ticks, over that after a tenth of them"
@@ -84,6 +95,12 @@ def run(quick: bool) -> Iterator[Row]:
     ours, peer = map(statistics.median, zip(*rounds, strict=True))
     work = "Lateness of ticks at `-I 10`, 99th percentile"
     yield work, f"{ours:.0f} µs", f"perf {peer:.0f} µs", ours / peer, 1
+    rounds = [
+        [missed_ticks(tool, 10) for tool in (PMUCTL, perf())] for _ in range(1 if quick else 3)
+    ]
+    ours, peer = map(statistics.median, zip(*rounds, strict=True))
+    work = "Missed ticks at `-I 1`, 20 events, of 10,000"
+    yield work, f"{ours:.0f}", f"perf {peer:.0f}", ours / max(peer, 1), 1
     yield from slowdown(1 if quick else 5)
     yield drift(10 if quick else 600)
     yield from memory(10_000 if quick else 1_000_000)
