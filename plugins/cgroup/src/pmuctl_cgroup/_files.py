@@ -104,9 +104,8 @@ class DiskTotals:
         return {key: Reset(total, _FELL) for key, total in totals.items()} if fell else totals
 
     def _is_at_bottom(self, device: str) -> bool:
-        if (
-            ":" not in device
-        ):  # "(unknown)" is a hidden path of an NVMe disk, which has its own line
+        # "(unknown)" is a hidden path of an NVMe disk, which has its own line.
+        if ":" not in device:
             return False
         folder = os.path.realpath(f"{self._host.sys}/dev/block/{device}")
         is_no_disk = os.path.basename(folder).startswith(("loop", "zram", "ram", "dm-", "md"))

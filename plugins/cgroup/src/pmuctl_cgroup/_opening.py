@@ -8,11 +8,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from pmuctl import Host, Missing, Narrowed, Opened, Reset, Target, read_text, run_as_root
+from pmuctl import Host, Missing, Narrowed, Opened, Reset, Target, run_as_root
 from pmuctl_cgroup import _files
 from pmuctl_cgroup._events import Source
 from pmuctl_cgroup._files import THROTTLING, Reader, Values, open_file, why_unread
-from pmuctl_cgroup._paths import cgroup_of, is_real_root, lineage, why_no_controller
+from pmuctl_cgroup._paths import cgroup_of, controllers_in, is_real_root, lineage, why_no_controller
 from pmuctl_cgroup._peak import open_peak
 
 _ACCOUNTING = {"memory": "MemoryAccounting", "io": "IOAccounting"}
@@ -116,7 +116,7 @@ class _Cgroup:
             return why
         if is_real_root(self._folder):
             return _AT_ROOT
-        has = (read_text(self._folder / "cgroup.controllers") or "").split()
+        has = controllers_in(self._folder / "cgroup.controllers")
         if controller is None or controller in has:
             return Missing(f"this kernel's cgroups have no {file}", unsupported=True)
         if self._refused and controller in self._refused:

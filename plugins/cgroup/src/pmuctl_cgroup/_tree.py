@@ -1,8 +1,8 @@
 """Changes to the hierarchy, and their undoing. Several pmuctl may make them in one cgroup at once.
 
 A command's cgroup is a child of the one that it was in, its base, so every limit still holds. A
-cgroup that has processes cannot give its children a controller. So the base's own wait in a second
-child, until the last command's cgroup there is gone.
+cgroup that has processes cannot give its children a controller. So the base's processes move to a
+second child, until the last command's cgroup there is gone.
 """
 
 from __future__ import annotations
@@ -97,11 +97,11 @@ def undo(leaf: Path, enabled: Sequence[tuple[Path, str]]) -> None:
                 _disable(folder, controller)
 
 
-def _remove(folder: Path, refuge: Path) -> None:
+def _remove(folder: Path, destination: Path) -> None:
     for _ in range(_TRIES):
         for each, _, _ in os.walk(folder, topdown=False):
             with contextlib.suppress(OSError):
-                _move_all(Path(each), refuge)
+                _move_all(Path(each), destination)
                 os.rmdir(each)
         if not folder.exists():
             return

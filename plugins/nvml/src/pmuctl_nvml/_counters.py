@@ -53,17 +53,27 @@ class Energy:
         return Reset(value, _STILL) if is_still else value
 
 
+class _Gaps:
+    """Gives the nanoseconds since it was last called; 0 the first time."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._last_ns: int | None = None
+
+    def __call__(self) -> int:
+        before, self._last_ns = self._last_ns, self._clock()
+        return 0 if before is None else self._last_ns - before
+
+
 class BusyTime:
     """Nanoseconds. Each sample of the utilisation stands for the time since the one before."""
 
     def __init__(self, get: Callable[[], int], clock: Clock) -> None:
-        self._get, self._clock = get, clock
+        self._get, self._gap = get, _Gaps(clock)
         self._total = 0
-        self._last_ns: int | None = None
 
     def __call__(self) -> int | Incomplete:
-        percent, now = self._get(), self._clock()
-        gap, self._last_ns = 0 if self._last_ns is None else now - self._last_ns, now
+        percent, gap = self._get(), self._gap()
         self._total += min(gap, _UNSAMPLED_NS) * percent // 100
         return Incomplete(self._total, _UNSAMPLED) if gap > _UNSAMPLED_NS else self._total
 
@@ -72,12 +82,10 @@ class Sampled:
     """A level whose peak is known only from these samples."""
 
     def __init__(self, get: Callable[[], int], clock: Clock) -> None:
-        self._get, self._clock = get, clock
-        self._last_ns: int | None = None
+        self._get, self._gap = get, _Gaps(clock)
 
     def __call__(self) -> int | Incomplete:
-        value, now = self._get(), self._clock()
-        gap, self._last_ns = 0 if self._last_ns is None else now - self._last_ns, now
+        value, gap = self._get(), self._gap()
         return Incomplete(value, _UNSAMPLED) if gap > _UNSAMPLED_NS else value
 
 

@@ -29,8 +29,8 @@ def open_readers(
     try:
         cleanup.enter_context(NVML.in_use())
         # Without a run, nothing tells a poll from an end. What is watched unasked has no end.
-        judges = not any(event.max_gap or event.unasked for event in events)
-        device = _Device(card, cleanup, judges=judges)
+        each_read_ends = not any(event.max_gap or event.unasked for event in events)
+        device = _Device(card, cleanup, each_read_ends=each_read_ends)
     except Refusal as failure:
         return _reason(failure)
     opened = [device.open(event.name) for event in events]
@@ -45,7 +45,7 @@ def lacking_events(card: Card) -> dict[str, Missing]:
         return dict.fromkeys(NAMES, card.failure)
     try:
         with NVML.in_use(), ExitStack() as cleanup:
-            device = _Device(card, cleanup, judges=False)
+            device = _Device(card, cleanup, each_read_ends=False)
             return {name: why for name in NAMES if (why := device.lacks(name))}
     except Refusal as failure:
         return dict.fromkeys(NAMES, failure.why)
@@ -60,10 +60,10 @@ def _reason(failure: Refusal) -> Missing:
 
 
 class _Device:
-    """A card while NVML is in use. With `judges`, each read outside a run ends a measurement."""
+    """A card in use. With `each_read_ends`, a read outside a run ends a measurement."""
 
-    def __init__(self, card: Card, cleanup: ExitStack, *, judges: bool) -> None:
-        self._card, self._cleanup, self._judges = card, cleanup, judges
+    def __init__(self, card: Card, cleanup: ExitStack, *, each_read_ends: bool) -> None:
+        self._card, self._cleanup, self._each_read_ends = card, cleanup, each_read_ends
         self._handle = card.handle()
         self._gpm: Gpm | None = None
 
@@ -102,7 +102,7 @@ class _Device:
             return LinkSum([partial(s, handle) for s in link_sources(handle, LINK_FIELDS[name])])
         if name == "nvml_energy":
             run = self._card.run
-            return Energy(get, clock, lambda: run.has_ended if run else self._judges)
+            return Energy(get, clock, lambda: run.has_ended if run else self._each_read_ends)
         if name == "nvml_busy_time":
             return BusyTime(get, clock)
         if name == "nvml_memory_peak":
