@@ -25,8 +25,8 @@ from pmuctl_app._output import Tap
 from pmuctl_app._patterns import Pattern
 from pmuctl_app._tally import LONGEST_SENT, Lines, Tally
 
-#: Between signs of life to those who wait, and looks for processes that have ended.
-_BEAT_NS = 500_000_000
+#: How often waiting callers are told that we still run, and ended processes are looked for.
+_PERIOD_NS = 500_000_000
 #: What a line is taken to have waited before it woke us.
 _WAKING_NS = 1_000_000
 #: In seconds of CPU time. A search of one line gets from this to twice as much.
@@ -36,7 +36,7 @@ _MOST_MARKS, _MOST_UNSENT = 20_000, 1 << 24
 
 
 class Collector:
-    """A mark waits `patience` seconds for its counters to be read."""
+    """A mark waits `mark_timeout` seconds for its counters to be read."""
 
     def __init__(
         self,
@@ -45,20 +45,20 @@ class Collector:
         taps: Sequence[Tap],
         kinds: Mapping[str, str],
         patterns: Sequence[Pattern],
-        patience: float,
+        mark_timeout: float,
     ) -> None:
         self._control: socket.socket | None = control
         self._folder, self._taps = folder, taps
         self._counts = Counts(folder.counts) if folder else None
         self._fifo = folder.reader if folder else -1
         self._tally = Tally(kinds, patterns, self._mark)
-        self._sent, self._orders = Lines(LONGEST_SENT), Lines(100)
-        self._patience_ns = int(patience * 1e9)
+        self._sent, self._requests = Lines(LONGEST_SENT), Lines(100)
+        self._timeout_ns = int(mark_timeout * 1e9)
         self._unsent = bytearray()
         self._command: Ending | None = None
         #: Whether anyone is left to tell.
         self._is_counting = True
-        self._has_said_goodbye = False
+        self._has_sent_last = False
         #: Those who have connected, and have yet to send a whole line.
         self._callers: dict[socket.socket, Lines] = {}
         #: For each mark that pmuctl has yet to read: when it is overdue. Then who waits for which.
@@ -72,7 +72,7 @@ class Collector:
         self._channel: object = None
         self._channels: set[object] = set()
         #: When what is being read was sent, at the earliest.
-        self._since_ns = self._beat_ns = self._woken_ns = monotonic_ns()
+        self._since_ns = self._periodic_at_ns = self._woken_ns = monotonic_ns()
 
     def serve(self) -> None:
         if self._taps:  # a pattern can backtrack for ever
@@ -82,10 +82,10 @@ class Collector:
             handlers = self._handlers()
             for descriptor in self._wait(handlers):
                 handlers[descriptor][1]()
-            if monotonic_ns() >= self._beat_ns:
-                self._beat()
+            if monotonic_ns() >= self._periodic_at_ns:
+                self._do_periodic_work()
             if not self._is_counting:
-                self._wind_up()
+                self._shut_down()
             self._flush()
 
     def _has_streams(self) -> bool:
@@ -104,10 +104,10 @@ class Collector:
         if self._folder is not None:
             found[self._folder.listener.fileno()] = select.POLLIN, self._accept
         for caller in self._callers:
-            found[caller.fileno()] = select.POLLIN, functools.partial(self._hear, caller)
+            found[caller.fileno()] = select.POLLIN, functools.partial(self._read_caller, caller)
         if self._control is not None:
             events = select.POLLIN | select.POLLOUT * bool(self._unsent)
-            found[self._control.fileno()] = events, self._obey
+            found[self._control.fileno()] = events, self._read_requests
         return found
 
     def _wait(self, handlers: Mapping[int, tuple[int, object]]) -> list[int]:
@@ -116,15 +116,15 @@ class Collector:
             waiter.register(descriptor, events)
         self._since_ns, began = self._woken_ns, monotonic_ns()
         if not (ready := waiter.poll(0)):
-            ready = waiter.poll(max(self._beat_ns - began, 0) / 1e6)
-            was_stopped = monotonic_ns() > max(self._beat_ns, began) + 20 * _WAKING_NS
+            ready = waiter.poll(max(self._periodic_at_ns - began, 0) / 1e6)
+            was_stopped = monotonic_ns() > max(self._periodic_at_ns, began) + 20 * _WAKING_NS
             self._since_ns = began if was_stopped else monotonic_ns()
         self._woken_ns = monotonic_ns()
         return [descriptor for descriptor, _ in ready]
 
-    def _beat(self) -> None:
+    def _do_periodic_work(self) -> None:
         now = monotonic_ns()
-        self._beat_ns = now + _BEAT_NS
+        self._periodic_at_ns = now + _PERIOD_NS
         for number, caller in list(self._waiting.items()):
             if now >= self._marks[number - self._marks_read] or not _is_there(caller):
                 self._waiting.pop(number).close()
@@ -171,9 +171,9 @@ class Collector:
                 caller = self._folder.listener.accept()[0]
                 caller.setblocking(False)
                 self._callers[caller] = Lines(LONGEST_SENT)
-                self._hear(caller)
+                self._read_caller(caller)
 
-    def _hear(self, caller: socket.socket) -> None:
+    def _read_caller(self, caller: socket.socket) -> None:
         if caller not in self._callers:
             return
         try:
@@ -203,8 +203,8 @@ class Collector:
         waits_ns = 0
         if caller is not None and not (self._marks and self._marks[0] <= now):
             self._waiting[self._marks_read + len(self._marks)] = caller
-            waits_ns = now + self._patience_ns
-        self._marks.append(now + self._patience_ns)
+            waits_ns = now + self._timeout_ns
+        self._marks.append(now + self._timeout_ns)
         in_order = caller is not None or self._channels <= {self._channel}
         self._send(
             mark=name, sent_ns=self._since_ns - _WAKING_NS, waits_ns=waits_ns, in_order=in_order
@@ -217,7 +217,7 @@ class Collector:
 
     # What pmuctl asks.
 
-    def _obey(self) -> None:
+    def _read_requests(self) -> None:
         assert self._control is not None
         try:
             data = self._control.recv(1 << 16, socket.MSG_DONTWAIT)
@@ -227,11 +227,11 @@ class Collector:
             data = b""
         if not data:
             self._hang_up()
-        for line in self._orders.feed(data):
-            order, _, number = line.decode().partition(" ")
-            if order == "pid":
+        for line in self._requests.feed(data):
+            request, _, number = line.decode().partition(" ")
+            if request == "pid":
                 self._command = Ending(Target(processes=[int(number)]))
-            elif order == "read":
+            elif request == "read":
                 self._marks.popleft()
                 if caller := self._waiting.pop(self._marks_read, None):
                     caller.close()
@@ -240,7 +240,7 @@ class Collector:
                 if self._lost and len(self._marks) < _MOST_MARKS // 2:
                     self._send_lost_marks()
             else:
-                self._sync(int(number), is_last=order == "finish")
+                self._sync(int(number), is_last=request == "finish")
 
     def _sync(self, number: int, *, is_last: bool) -> None:
         self._read_streams(is_last=is_last)
@@ -274,7 +274,7 @@ class Collector:
         while self._waiting:
             self._waiting.popitem()[1].close()
 
-    def _wind_up(self) -> None:
+    def _shut_down(self) -> None:
         """The FIFO stays as long as the command, and each stream as long as its writers."""
         if self._folder is not None and (self._command is None or self._command.has_come()):
             folder, self._folder = self._folder, None
@@ -282,13 +282,13 @@ class Collector:
             folder.listener.close()
             os.close(folder.keeper)
             self._read_fifo()
-        if not self._has_said_goodbye and not any(tap.unsent for tap in self._taps):
-            self._has_said_goodbye = True
+        if not self._has_sent_last and not any(tap.unsent for tap in self._taps):
+            self._has_sent_last = True
             self._send(is_leaving=not (self._folder or self._has_streams()))
 
 
 def _is_there(caller: socket.socket) -> bool:
-    """Sends a sign of life."""
+    """Finds out by sending a byte, which also tells the caller that we still run."""
     try:
         caller.send(b".")
     except OSError as error:

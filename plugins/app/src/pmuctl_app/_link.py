@@ -19,7 +19,7 @@ from pmuctl_app._output import Tap, tap_output
 from pmuctl_app._patterns import PHASE, Pattern
 
 #: The seconds that the collector gets to answer.
-_PATIENCE = 4.0
+_TIMEOUT = 4.0
 _SILENT = Missing("the process that reads the command's lines did not answer in time")
 _GONE = Missing("the process that reads the command's lines has ended")
 
@@ -45,9 +45,9 @@ class Link:
             for tap in taps:
                 given.callback(tap.close)
             # A mark's reading may have to wait for a tick's.
-            patience = 2 * run.timeout + 1
+            mark_timeout = 2 * run.timeout + 1
             collector = Collector(
-                theirs, folder, taps, self.figures.kinds, self._patterns, patience
+                theirs, folder, taps, self.figures.kinds, self._patterns, mark_timeout
             )
             pid = run.fork(collector.serve, _descriptors(theirs, folder, taps))
         self.figures.begin_run()
@@ -82,9 +82,9 @@ class _Connection:
         #: Once the collector has passed all output on: whether it is about to end.
         self._is_leaving: bool | None = None
 
-    def _send(self, order: str) -> None:
+    def _send(self, request: str) -> None:
         with contextlib.suppress(OSError):
-            self._socket.send(order.encode() + b"\n", socket.MSG_NOSIGNAL)
+            self._socket.send(request.encode() + b"\n", socket.MSG_NOSIGNAL)
 
     def sync(self) -> None:
         """Brings the figures up to now, or to the next mark."""
@@ -96,7 +96,7 @@ class _Connection:
         if not (self._is_finishing or was_silent):
             self._asked, self._is_finishing = self._asked + 1, self._run.has_ended
             self._send(f"{'finish' if self._is_finishing else 'sync'} {self._asked}")
-        deadline = monotonic() + _PATIENCE * (not was_silent)
+        deadline = monotonic() + _TIMEOUT * (not was_silent)
         while self.listen() and not self._is_at_mark and self._answered != self._asked:
             if not self._wait(deadline):
                 self._figures.failure = _SILENT
@@ -155,7 +155,7 @@ class _Connection:
 
     def close(self) -> None:
         """Lets the command's last output go before ours."""
-        deadline = monotonic() + _PATIENCE
+        deadline = monotonic() + _TIMEOUT
         while self._is_finishing and self.listen() and self._is_leaving is None:
             if self._is_at_mark or not self._wait(deadline):
                 break

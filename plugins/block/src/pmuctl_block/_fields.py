@@ -64,7 +64,7 @@ def false_changes(
                 return dict.fromkeys(range(len(new)), _RESET)
     if new[BUSY_TIME] < old[BUSY_TIME] and gain(old, new, BUSY_TIME) > (seconds + 1) * 1000:
         return dict.fromkeys(range(len(new)), _RESET)
-    false = {
+    why_false = {
         field: why
         for field, (most, why) in _FASTEST.items()
         if new[field] - old[field] > most * (seconds + 1)
@@ -77,8 +77,8 @@ def false_changes(
         if new[field] < old[field] and not (is_possible and taken <= DEEPEST_QUEUE * (seconds + 1)):
             return dict.fromkeys(range(len(new)), _RESET)
         if not is_possible:
-            false[field] = _TOO_SLOW
-    return false
+            why_false[field] = _TOO_SLOW
+    return why_false
 
 
 def gain(old: Sequence[int], new: Sequence[int], field: int) -> int:

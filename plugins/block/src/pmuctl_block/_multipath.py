@@ -39,7 +39,7 @@ class Multipath:
         self._paths: dict[str, _Path] = {}
         self._sums = dict.fromkeys(OF_PATHS, 0)
         self._has_had_path = self._must_look = self._lost_path = False
-        self._false: dict[int, Missing] = {}
+        self._why_false: dict[int, Missing] = {}
         #: The disk's row just after the paths were read. They must gain all that it gains.
         self._after: list[int] = []
         cleanup.callback(self._close)
@@ -61,14 +61,14 @@ class Multipath:
         if (self._lost_path and has_moved) or (
             least > requests + _MOST_AHEAD and READS not in lacking
         ):
-            self._false.update(dict.fromkeys(OF_PATHS, _PATH_LEFT))
+            self._why_false.update(dict.fromkeys(OF_PATHS, _PATH_LEFT))
         self._lost_path = False
         for at, field in enumerate(self._fields):
             if field in lacking and field in OF_PATHS:
                 own[at] = lacking[field]
             elif field in OF_PATHS:
-                own[at] = marked(self._sums[field], field, self._false)
-        self._false = {field: why for field, why in self._false.items() if field in lacking}
+                own[at] = marked(self._sums[field], field, self._why_false)
+        self._why_false = {field: why for field, why in self._why_false.items() if field in lacking}
         if has_moved:
             self._after = whole.peek()
         return own
@@ -111,10 +111,10 @@ class Multipath:
         lacking.update(dict.fromkeys(OF_PATHS, missing) if missing else path.lacking)
         if missing:
             return 0
-        self._false.update(path.false)
+        self._why_false.update(path.why_false)
         earlier = earlier or [0] * len(path.row)  # a new path has counted from 0
         for field in OF_PATHS:
-            if field < len(path.row) and field not in path.false:
+            if field < len(path.row) and field not in path.why_false:
                 self._sums[field] += gain(earlier, path.row, field)
         return sum((new - old) % WRAP for old, new in _requests(earlier, path.row))
 

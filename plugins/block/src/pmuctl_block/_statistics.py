@@ -39,7 +39,7 @@ class Statistics:
         self._read_at = 0
         self.row: list[int] = []
         #: By field: why its change since the row before is false, and why it has no value.
-        self.false: dict[int, Missing] = {}
+        self.why_false: dict[int, Missing] = {}
         self.lacking: dict[int, Missing] = {}
 
     def update(self) -> Missing | None:
@@ -55,7 +55,7 @@ class Statistics:
         if is_off and not self._may_count_anyway(text):
             self._was_off = True
             return self._disk.switched_off()
-        false = {}
+        why_false = {}
         if text != self._text or not text:
             try:
                 row = list(map(int, text.split()))
@@ -66,12 +66,12 @@ class Statistics:
             disk = self._disk
             if self.row:
                 seconds = (now - self._read_at) / 1e9
-                false = false_changes(self.row, row, seconds, disk.kernel.is_32_bit)
+                why_false = false_changes(self.row, row, seconds, disk.kernel.is_32_bit)
             self.lacking = not_kept(row, has_queue=self._has_queue, is_hardware=disk.is_hardware)
             self._text, self.row = text, row
         if self._was_off and not is_off:
-            false = dict.fromkeys(range(len(self.row)), _WAS_OFF)
-        self.false, self._read_at = false, now
+            why_false = dict.fromkeys(range(len(self.row)), _WAS_OFF)
+        self.why_false, self._read_at = why_false, now
         self._was_on, self._was_off = not is_off, is_off and self._switch is not None
         return None
 
@@ -88,14 +88,14 @@ class Statistics:
         return [int(word) for word in os.pread(self._file, 1024, 0).split() if word.isdigit()]
 
     def values(self, fields: Sequence[int]) -> Values:
-        row, false, lacking = self.row, self.false, self.lacking
-        if not (false or lacking):
+        row, why_false, lacking = self.row, self.why_false, self.lacking
+        if not (why_false or lacking):
             return [row[field] for field in fields]
-        return [lacking.get(field) or marked(row[field], field, false) for field in fields]
+        return [lacking.get(field) or marked(row[field], field, why_false) for field in fields]
 
 
-def marked(value: int, field: int, false: dict[int, Missing]) -> int | Reset:
-    return Reset(value, false[field]) if field in false and field != IN_FLIGHT else value
+def marked(value: int, field: int, why_false: dict[int, Missing]) -> int | Reset:
+    return Reset(value, why_false[field]) if field in why_false and field != IN_FLIGHT else value
 
 
 def _open(path: str, cleanup: ExitStack) -> int:

@@ -9,8 +9,8 @@ from pmuctl import Host, Incomplete, MeasuredCommand, Missing, Reset, read_text
 from pmuctl_block._disks import Disk
 from pmuctl_block._fields import SECTOR, WRITE_SECTORS
 
-#: So much may be waiting unremarked: a share of what was written, and the machine's usual trickle.
-_SHARE, _TRICKLE = 0.05, 256 << 10
+#: So much may be unwritten without a note: a share of the writes, or what an idle machine has.
+_SHARE, _BACKGROUND_BYTES = 0.05, 256 << 10
 _CACHED = Missing("some of what the command wrote is still in the page cache", "add --sync-after")
 _NOT_YET_WRITTEN = Missing(
     "some of what was written is still in the page cache", "sync before the mark", pending=True
@@ -24,7 +24,7 @@ class Volume:
         self._parts = disk.open_parts()
         self._command = command
         self._first: int | None = None
-        self._waiting_before = _waiting(self._host)
+        self._dirty_before = _dirty_bytes(self._host)
 
     def of(self, whole: int | Reset | Missing) -> int | Reset | Missing | Incomplete:
         """Its sectors, given those of the whole disk."""
@@ -42,8 +42,10 @@ class Volume:
         # The command's own, as far as can be told: what others leave waiting is not its cost.
         usage = self._command.usage
         dirtied = usage.ru_oublock * SECTOR if usage else math.inf
-        waiting = min(_waiting(self._host) - self._waiting_before, dirtied)
-        if waiting <= max(_SHARE * (whole - self._first) * SECTOR, min(_TRICKLE, dirtied / 2)):
+        waiting = min(_dirty_bytes(self._host) - self._dirty_before, dirtied)
+        if waiting <= max(
+            _SHARE * (whole - self._first) * SECTOR, min(_BACKGROUND_BYTES, dirtied / 2)
+        ):
             return whole
         return Incomplete(whole, _CACHED if usage else _NOT_YET_WRITTEN)
 
@@ -56,7 +58,7 @@ def _written(partitions: list[Path]) -> int | None:
         return None
 
 
-def _waiting(host: Host) -> int:
+def _dirty_bytes(host: Host) -> int:
     """The bytes of the machine's page cache that are dirty or being written."""
     lines = map(str.split, (read_text(host.proc / "meminfo") or "").splitlines())
     sizes = (line[1] for line in lines if line[1:] and line[0] in ("Dirty:", "Writeback:"))

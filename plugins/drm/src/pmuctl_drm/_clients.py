@@ -31,8 +31,8 @@ class Clients:
         self._next_search = 0
         self._private: list[int] = []
         #: The descriptors that have given statistics, and those that have yet to.
-        self._spoken: set[Descriptor] = set()
-        self._mute: set[Descriptor] = set()
+        self._with_statistics: set[Descriptor] = set()
+        self._without_statistics: set[Descriptor] = set()
         self._is_narrowed = self._is_fresh = False
         self.descriptors: list[Descriptor] = []
         self.uses_kfd = False
@@ -84,20 +84,20 @@ class Clients:
     def read(self) -> list[Client]:
         """Those that the last search found, once for each descriptor. Sets `gap` and `loss`."""
         gpu, clients = self._gpu, []
-        spoken, silent = set(), set()
+        reporting, silent = set(), set()
         for descriptor in self.descriptors:
             client = parse_client(text := descriptor.text())
             if client and not gpu.owns(client):
                 continue
             if client and client.values:
                 clients.append(client)
-                spoken.add(descriptor)
+                reporting.add(descriptor)
             elif (client or self._may_be_ours(descriptor, text)) and descriptor.is_open():
                 silent.add(descriptor)
         self.gap = NO_STATISTICS if silent else None
-        self.loss = NO_STATISTICS if self._mute - silent - spoken else None
-        self._mute = silent - self._spoken
-        self._spoken = spoken | (silent & self._spoken)
+        self.loss = NO_STATISTICS if self._without_statistics - silent - reporting else None
+        self._without_statistics = silent - self._with_statistics
+        self._with_statistics = reporting | (silent & self._with_statistics)
         if self._private and not self._is_narrowed:
             reason = (
                 "a process of the target has come to hide its descriptors, as another user's do"

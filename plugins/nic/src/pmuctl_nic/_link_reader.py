@@ -57,13 +57,13 @@ class _Follower:
         words = self._table.rows[self.name].split()
         if len(words) < _COLUMNS or not b"".join(words).isdigit():
             return _GARBLED
-        numbers, last, false = list(map(int, words)), self._last, None
+        numbers, last, why_false = list(map(int, words)), self._last, None
         if last and self._is_new:
-            false = _REPLACED
+            why_false = _REPLACED
         elif last and any(numbers[at] < last[at] for at in _TRAFFIC):
-            false = _RESTARTED
+            why_false = _RESTARTED
         self._last, self._last_names, self._is_new = numbers, self._table.rows, False
-        return numbers, false
+        return numbers, why_false
 
     def _is_in_place(self) -> bool:
         rows = self._table.rows
@@ -102,14 +102,14 @@ def link_reader(table: Table, name: str, events: Sequence[ResolvedEvent]) -> Rea
             row = link.row()
         if isinstance(row, Missing):
             return row
-        (numbers, false), own = row, driver and driver.read(link.name)
+        (numbers, why_false), own = row, driver and driver.read(link.name)
         values: list[Value] = [
             own(event) if own and event.state else numbers[event.config - 1] for event in events
         ]
-        if false is None:
+        if why_false is None:
             return values
         return [
-            Reset(value, false) if isinstance(value, int) and event.kind == "counter" else value
+            Reset(value, why_false) if isinstance(value, int) and event.kind == "counter" else value
             for event, value in zip(events, values, strict=True)
         ]
 
@@ -142,10 +142,10 @@ def sum_reader(
     """Adds the outer links up as they were at one moment. `columns` count from 1."""
     links = {name: _Follower(table, name) for name in topology.outer}
     newcomers = _Newcomers(namespace, topology)
-    false: Missing | None = None
+    why_false: Missing | None = None
 
     def read() -> Values | Missing:
-        nonlocal false
+        nonlocal why_false
         with table.lock:
             table.update()
             rows = {name: link.row() for name, link in links.items()}
@@ -157,10 +157,10 @@ def sum_reader(
                 missing = _about(name, row)
                 continue
             sums = [total + row[0][at - 1] for total, at in zip(sums, columns, strict=True)]
-            false = false or (row[1] and _about(name, row[1]))
+            why_false = why_false or (row[1] and _about(name, row[1]))
         if missing:  # a reset of another link waits for the next sum
             return missing
-        why, false = false, None
+        why, why_false = why_false, None
         if why:
             return [Reset(total, why) for total in sums]
         return [Incomplete(total, added) for total in sums] if added else sums

@@ -83,7 +83,7 @@ def _units(commands_at: int, enough: int) -> SentinelCheck:
     return lambda data, *_: _NO_VOLUME if number(data, commands_at, 16) >= enough else None
 
 
-def _smart_traffic(data: bytes, controller: Controller, nsid: int) -> Missing | None:
+def _traffic_absent(data: bytes, controller: Controller, nsid: int) -> Missing | None:
     """Virtual drives may leave out all four counters, and so look new although they are in use."""
     return _NO_TRAFFIC if not any(data[32:96]) and controller.has_moved_data(nsid) else None
 
@@ -155,9 +155,9 @@ WARNINGS = LEVEL | {
 GROUP_WARNINGS = LEVEL | {"bit_names": (_SPARE, "", _DEGRADED, _READ_ONLY)}
 
 _DATA_UNITS = HOST_BYTES | {"scale": 512_000}  # whatever the block size
-SMART_READ = _DATA_UNITS | _zero_unless(_units(commands_at=64, enough=1), _smart_traffic)
-SMART_WRITTEN = _DATA_UNITS | _zero_unless(_units(commands_at=80, enough=1), _smart_traffic)
-SMART_COMMANDS = COMMANDS | _zero_unless(_smart_traffic)
+SMART_READ = _DATA_UNITS | _zero_unless(_units(commands_at=64, enough=1), _traffic_absent)
+SMART_WRITTEN = _DATA_UNITS | _zero_unless(_units(commands_at=80, enough=1), _traffic_absent)
+SMART_COMMANDS = COMMANDS | _zero_unless(_traffic_absent)
 
 _GIGABYTES = MEDIA_BYTES | {"scale": 10**9, "caveat": "in steps of 1 GB"}
 # SMART's units round up. QEMU rounds a group's down, so there it takes a gigabyte of sectors.

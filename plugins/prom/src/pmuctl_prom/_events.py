@@ -195,7 +195,7 @@ def _why_unreadable(
     family: Family, chosen: Labels, series: Collection[Labels], everything: Collection[Labels]
 ) -> Missing | None:
     if not series:
-        # Never 0: a value that has not occurred yet looks just like a slip.
+        # Never 0: a value that has not occurred yet looks just like a mistyped one.
         lacking = [
             pair for pair in chosen if not _labels.choose(dict.fromkeys(everything), (pair,))
         ]

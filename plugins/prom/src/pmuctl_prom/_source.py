@@ -67,7 +67,7 @@ class Source:
         self._settled = self._previous = None
         self._round += 1  # what was scraped so far is from before the run, and --pre
         run.cleanup.callback(setattr, self, "_in_run", False)
-        # A slip should not take a whole run to come out.
+        # Said now, so that a mistyped name does not cost a whole run.
         for (name, _), why in self.awaited.items():
             run.say(f"waiting for {name}: {why}")
 

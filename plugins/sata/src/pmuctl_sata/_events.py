@@ -17,7 +17,7 @@ FAILURE_PREDICTED, OTHER_WARNING = 1, 2
 _GAUGE: dict[str, Any] = {"kind": "gauge"}
 _BYTES = {"unit": "B"}
 _CELSIUS = {"unit": "'C"} | _GAUGE
-_HARM = {"warn_above": 0}
+_WARNS = {"warn_above": 0}
 _WARNINGS = {"bit_names": ("failure predicted", "other warning"), "headline": True} | _GAUGE
 
 # Name, the only kind of disk that has it, what the number is, and its description.
@@ -31,9 +31,9 @@ _ROWS: list[tuple[str, str, dict[str, Any], str]] = [
     ("bytes_written", "", _BYTES | {"headline": "write"}, "Data written by hosts"),
     ("read_commands", "", {}, "Read commands from hosts"),
     ("write_commands", "", {}, "Write commands from hosts"),
-    ("uncorrectable_errors", "", _HARM, "Errors that the disk could not correct"),
+    ("uncorrectable_errors", "", _WARNS, "Errors that the disk could not correct"),
     ("reallocated_sectors", "ATA", {}, "Logical sectors of a hard disk that were moved to spare ones"),
-    ("pending_sectors", "ATA", _GAUGE | _HARM, "Logical sectors of a hard disk that may have to be moved to spare ones"),
+    ("pending_sectors", "ATA", _GAUGE | _WARNS, "Logical sectors of a hard disk that may have to be moved to spare ones"),
     ("crc_errors", "ATA", {}, "Checksum errors on the link, as from a bad cable"),
     ("power_on_hours", "", {"unit": "h", "step": 1}, "Time powered on"),
     ("power_cycles", "ATA", {}, "Times the disk was powered on"),

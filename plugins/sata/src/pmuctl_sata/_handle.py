@@ -28,20 +28,20 @@ _IDLE = Missing(
 _MODE_UNKNOWN = Missing("the disk's power mode cannot be told, and reading it might wake it")
 
 
-def _awake(link: Link) -> Ata | Scsi:
+def _protocol_if_awake(link: Link) -> Ata | Scsi:
     """The only way to a disk's logs. Raises Unavailable."""
     link.check_sysfs()
-    dialect = Ata(link) if link.disk.is_ata else Scsi(link)
-    if not dialect.is_surely_awake() and link.disk.rotates:
+    protocol = Ata(link) if link.disk.is_ata else Scsi(link)
+    if not protocol.is_surely_awake() and link.disk.rotates:
         raise Unavailable(_MODE_UNKNOWN)
-    return dialect
+    return protocol
 
 
-def _values(dialect: Ata | Scsi, keys: Iterable[str | int]) -> dict[str | int, int | Missing]:
+def _values(protocol: Ata | Scsi, keys: Iterable[str | int]) -> dict[str | int, int | Missing]:
     values: dict[str | int, int | Missing] = {}
     for key in keys:
         try:
-            values[key] = 0 if key == "asleep" else dialect.value(key)
+            values[key] = 0 if key == "asleep" else protocol.value(key)
         except Unavailable as error:
             values[key] = error.missing
     return values
@@ -62,7 +62,7 @@ def probed_events(disk: Disk) -> list[Event]:
         return standard_events(disk)
     try:
         with closing(Link(disk)) as link:
-            return link.once("events", lambda: _supported(disk, _awake(link)))
+            return link.once("events", lambda: _supported(disk, _protocol_if_awake(link)))
     except DeviceLost as lost:
         error = Unavailable(Missing(lost.reason))
     except Unavailable as unavailable:
@@ -76,9 +76,9 @@ def _lacking(event: Event, value: int | Missing) -> Event:
     return attrs.evolve(event, missing=value)
 
 
-def _supported(disk: Disk, dialect: Ata | Scsi) -> list[Event]:
+def _supported(disk: Disk, protocol: Ata | Scsi) -> list[Event]:
     events = standard_events(disk)
-    values = _values(dialect, (event.state for event in events if not event.missing))
+    values = _values(protocol, (event.state for event in events if not event.missing))
     # A fault that may pass is left for each reading to find.
     lacks = {
         key: why for key, why in values.items() if isinstance(why, Missing) and why.unsupported
@@ -87,7 +87,7 @@ def _supported(disk: Disk, dialect: Ata | Scsi) -> list[Event]:
         lacks["asleep"] = lacks["temperature"]
     events = [_lacking(event, lacks.get(event.state, 0)) for event in events]
     with suppress(Unavailable):
-        events += [attribute_event(disk, number) for number in sorted(dialect.attributes())]
+        events += [attribute_event(disk, number) for number in sorted(protocol.attributes())]
     return events
 
 
@@ -125,18 +125,18 @@ class Handle:
         # Work has restarted the disk's timer anyway, so a read soon after adds little to it.
         is_idle = held and now - held.seconds < _IDLE_REST and held.traffic == kernel_traffic(disk)
         if not (held and is_idle and is_spared):
-            return self._fresh(_awake(link), now)
+            return self._fresh(_protocol_if_awake(link), now)
         # Asking for the power mode restarts the kernel's timer, but not the disk's own.
         if may_suspend:
             link.check_sysfs()
         else:
-            _awake(link)
+            _protocol_if_awake(link)
         pairs = zip(self._events, held.values, strict=True)
         return [_aged(event, value, now - held.seconds) for event, value in pairs]
 
-    def _fresh(self, dialect: Ata | Scsi, now: float) -> list[Value]:
+    def _fresh(self, protocol: Ata | Scsi, now: float) -> list[Value]:
         before = kernel_traffic(self._disk)
-        found = _values(dialect, self._keys)
+        found = _values(protocol, self._keys)
         after = kernel_traffic(self._disk)
         counts = {key: n for key in self._witnesses if isinstance(n := found[key], int)}
         self._freshness.note(now, counts, before, after)

@@ -13,7 +13,7 @@ _FIXED, _DESCRIPTOR = 0x70, 0x72
 _ATA_STATUS_RETURN = 0x09
 _HAS_REGISTERS = 0x00, 0x1D
 # Bits of the ATA status: busy, ready, device fault and error.
-_TELLING, _READY = 0xE1, 0x40
+_STATUS_MASK, _READY = 0xE1, 0x40
 
 
 class Registers(NamedTuple):
@@ -24,7 +24,7 @@ class Registers(NamedTuple):
 
     @property
     def is_success(self) -> bool:
-        return self.status & _TELLING == _READY
+        return self.status & _STATUS_MASK == _READY
 
 
 class Sense(NamedTuple):
