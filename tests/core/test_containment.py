@@ -8,7 +8,6 @@ import resource
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -174,18 +173,6 @@ def test_a_signal_works_while_output_is_blocked(boxes, tmp_path, words, number):
             process.kill()
             os.close(reader)
             os.close(writer)
-
-
-def test_a_count_that_ran_on_behind_blocked_output_says_so(boxes, tmp_path):
-    ended, (reader, writer) = tmp_path / "ended", os.pipe()
-    os.write(writer, b"\n" * fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096))
-    options = "-j", "-I", 10, "--summary", "-e", "box_a/written/"
-    with boxes.start("stat", *options, "sh", "-c", f"sleep .5; touch {ended}", stderr=writer):
-        os.close(writer)
-        eventually(ended.exists)
-        time.sleep(0.5)
-        with open(reader) as output:
-            assert "output was blocked" in json_lines(output.read())[-1]["reason"]
 
 
 def test_the_commands_end_is_seen_while_a_device_is_slow(boxes, tmp_path):

@@ -27,7 +27,7 @@ from pmuctl._plugins.installed import entry_points
 from pmuctl._plugins.plugin import describe, hook_timeout
 from pmuctl._plugins.registry import disabled_by
 from pmuctl._resolve.catalog import Catalog
-from pmuctl._sources.launch import raise_descriptor_limit
+from pmuctl._sources.descriptor_limit import raise_descriptor_limit
 
 BUILT_IN = {
     "stat": "count events over a command, a process or the system",

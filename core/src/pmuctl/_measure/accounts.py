@@ -98,13 +98,10 @@ class Accounts:
         for snapshot in late:
             accounts[snapshot[0]].note_late(snapshot)
 
-    def mark_overrun(self, why: Missing) -> None:
-        """Marks the counters that do not stop with the target."""
-        if not (self.counting or self._counted_ns):
-            return
-        for number, row in enumerate(self._layout.rows):
-            if row.kind == "counter" and not row.counts_tasks:
-                self._sums.lost[number] = why
+    def mark_all(self, why: Missing) -> None:
+        """Marks every row, if anything was counted in this interval."""
+        if self.counting or self._counted_ns:
+            self.mark_batches(self._layout.batch_rows, why)
 
     def mark_cpus(self, why: Missing) -> None:
         """Marks the counters that add up the measured CPUs."""

@@ -162,6 +162,11 @@ class Meter:
         self._catch_up()
         self._doubt = self._doubt or why
 
+    def doubt_interval(self, why: Missing) -> None:
+        """Makes every number of this interval partial, and so the totals that it is in."""
+        self._catch_up()
+        self._accounts.mark_all(why)
+
     @property
     def start_ns(self) -> int:
         return self._accounts.start_ns
@@ -260,15 +265,9 @@ class Meter:
             )
         return due
 
-    def last_tick(self, overran: Missing | None = None) -> Tick:
-        """Ends an interval by reading everything, and waiting as long as a device may take.
-
-        `overran` says why this is well after the target's end, if it is.
-        """
-        now = self._read(self.reader.everything, None, None)[0]
-        if overran is not None:
-            self._accounts.mark_overrun(overran)
-        return self._end_interval(now, True)
+    def last_tick(self) -> Tick:
+        """Ends an interval by reading everything, and waiting as long as a device may take."""
+        return self._end_interval(self._read(self.reader.everything, None, None)[0], True)
 
     def _end_interval(self, now: int, ends_total: bool = False) -> Tick:
         """It `ends_total` if it is the last of a run or of a phase."""

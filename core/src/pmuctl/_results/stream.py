@@ -17,6 +17,13 @@ from pmuctl._results.table import Table
 from pmuctl._results.view import View
 
 INTERRUPTED = Missing("the run was interrupted")
+OVERRAN = Missing(
+    "output was blocked when the target ended, so this includes time after its end", "use -o FILE"
+)
+STALLED = Missing(
+    "output was blocked when a phase was marked, so the phase before includes that wait",
+    "use -o FILE",
+)
 
 _UNNAMED = Missing("in a run, its source never named it", "if it may be 0, have that sent first")
 
@@ -113,6 +120,10 @@ class Summary(NamedTuple):
             return f"{command} exited with {status}; {remedy}"
         if any(run.ended.interrupted for run in self.runs):
             return f"{INTERRUPTED}; let it finish, or end it with --timeout"
+        # An assertion on `duration_time` alone has no row that could be partial.
+        reasons = (why for run in self.runs for why in run.total.tick.partial.values())
+        if stretched := next((why for why in reasons if why in (OVERRAN, STALLED)), None):
+            return str(stretched)
         if self.planned and len(self.runs) != self.planned:
             return f"there are {len(self.runs)} whole runs of {self.planned}; measure again"
         return None

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterator
 from typing import TYPE_CHECKING
 
-from pmuctl._api.readings import Missing
 from pmuctl._measure.meter import Meter
 from pmuctl._measure.tick import Tick
 from pmuctl._results.phases import RunTotals
@@ -52,9 +51,11 @@ class Counting:
         self.totals.mark(mark)
         yield mark
 
-    def finish(
-        self, overran: Missing | None, *, is_read: bool
-    ) -> Generator[Item, None, tuple[int, int]]:
+    @property
+    def has_marks(self) -> bool:
+        return bool(self._work and self._work.waiting)
+
+    def finish(self, *, is_read: bool) -> Generator[Item, None, tuple[int, int]]:
         """The last tick, unless that `is_read`; then any marks that were on their way.
 
         Returns when the run ended, and for how long counting was on.
@@ -62,9 +63,9 @@ class Counting:
         work, meter = self._work, self.meter
         if work is not None:
             work.has_ended = True
-        tick = meter.last_tick(overran) if not is_read or (work and work.waiting) else None
+        tick = meter.last_tick() if not is_read or self.has_marks else None
         times = meter.total()[:2]
-        while tick is not None and work is not None and work.waiting:
+        while tick is not None and self.has_marks:
             yield from self._marked(tick)
             tick = meter.tick_after_end()
         yield from self._with_held(tick) if tick is not None else ()

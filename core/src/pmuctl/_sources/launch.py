@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import resource
 import signal
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -13,20 +11,12 @@ from pmuctl._api.errors import UsageError
 from pmuctl._api.root import run_as_root
 from pmuctl._measure.command import Command, original_environment
 from pmuctl._measure.launcher import Settings
+from pmuctl._sources.descriptor_limit import ORIGINAL_LIMIT
 
 if TYPE_CHECKING:
     from pwd import struct_passwd
 
     from typing_extensions import Self
-
-
-_OPEN_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)
-
-
-def raise_descriptor_limit() -> None:
-    """For us, and not for the commands that we run."""
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (_OPEN_FILES[1], _OPEN_FILES[1]))
 
 
 class Launcher:
@@ -42,7 +32,7 @@ class Launcher:
     def __enter__(self) -> Self:
         # With SIGCHLD ignored, the kernel would reap the command and keep its status.
         self._on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        self._settings = Settings(self._on_child == signal.SIG_IGN, _OPEN_FILES[0])
+        self._settings = Settings(self._on_child == signal.SIG_IGN, ORIGINAL_LIMIT)
         return self
 
     def __exit__(self, *exception: object) -> None:

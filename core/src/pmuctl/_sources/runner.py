@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import signal
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,7 +19,8 @@ from pmuctl._measure.meter import Meter
 from pmuctl._measure.rows import UNSPLIT, Split
 from pmuctl._measure.timeline import Timeline
 from pmuctl._results.phases import RunTotals
-from pmuctl._results.stream import Ended, Item, RunStart
+from pmuctl._results.stream import OVERRAN, STALLED, Ended, Item, RunStart
+from pmuctl._sources.blocked import Blocks
 from pmuctl._sources.counting import Counting
 from pmuctl._sources.interrupts import GRACE, Interrupts
 from pmuctl._sources.launch import Launcher
@@ -29,10 +30,7 @@ if TYPE_CHECKING:
     from pmuctl._measure.refresh import RefreshWait
     from pmuctl._sources.work import Work
 
-_LONG_BLOCK_NS = 100_000_000
-_OVERRAN = Missing(
-    "output was blocked when the target ended, so this includes time after its end", "use -o FILE"
-)
+_OUTLASTED = f"the command had not ended {GRACE:g} s after the signal, so counting ended before it"
 
 
 class RunSpec(NamedTuple):
@@ -237,31 +235,28 @@ class Runner:
         if spec.timeout:
             timeline.after(delay + spec.timeout, time_out)
         self._dismissed = False
-        overran, number = None, 0
+        blocks, number = Blocks(meter.start_ns, timeline.has_ended), 0
         for tick in timeline.steps(spec.interval_count, prompt=spec.is_watched):
             if tick is None:
-                yield from counting.marks(timeline.cannot_wait)
-                continue
-            number, handed_ns = number + 1, meter.clock()
-            yield from counting.items(tick)
-            blocked_ns = meter.clock() - handed_ns
-            if (
-                blocked_ns > _LONG_BLOCK_NS
-                and blocked_ns * 20 > tick.time_ns
-                and timeline.has_ended()
-            ):
-                overran = _OVERRAN
+                if counting.has_marks and blocks.delayed_mark(meter.clock()):
+                    meter.doubt_interval(STALLED)
+                items: Iterable[Item] = counting.marks(timeline.cannot_wait)
+            else:
+                number, items = number + 1, counting.items(tick)
+            for item in items:
+                handed_ns = meter.clock()
+                yield item
+                blocks.note(handed_ns, meter.clock())
             self._dismissed = number == spec.interval_count
+        if blocks.delayed_end(meter.clock()):
+            meter.doubt_interval(OVERRAN)
         runs_on = command is not None and command.poll() is None
-        times = (yield from counting.finish(overran, is_read=True)) if self._dismissed else None
+        times = (yield from counting.finish(is_read=True)) if self._dismissed else None
         if command is not None and runs_on:
-            if not interrupts.received:
-                command.send_signal(signal.SIGTERM)
-            for _ in interrupts._while_ending(command, GRACE):
-                yield from counting.look()  # it may mark a phase as it shuts down
+            yield from self._end_command(command, counting)
         interrupted = bool(interrupts.received) and (command is not None or spec.repeat != 1)
         sync_ns = self._sync(meter) if spec.sync_after else 0
-        time_ns, duration_ns = times or (yield from counting.finish(overran, is_read=False))
+        time_ns, duration_ns = times or (yield from counting.finish(is_read=False))
         usage = command.usage if command is not None and spec.query.target.start_on_exec else None
         ended = Ended(
             max((duration_ns if spec.omits_delay else time_ns) - sync_ns, 0),
@@ -273,6 +268,19 @@ class Runner:
             stopped=runs_on and not (timed_out or self._dismissed or interrupted),
         )
         yield totals.end(ended, spec.repeat)
+
+    def _end_command(self, command: Command, counting: Counting) -> Iterator[Item]:
+        interrupts = self._interrupts
+        if not interrupts.received:
+            command.send_signal(signal.SIGTERM)
+        for _ in interrupts._while_ending(command, GRACE):
+            yield from counting.look()  # it may mark a phase as it shuts down
+        if command.poll() is not None or self._dismissed:
+            return
+        if interrupts.received:
+            counting.meter.doubt_interval(Missing(_OUTLASTED))
+        else:  # the counts are whole for the time that was asked for
+            self._note(_OUTLASTED)
 
     @staticmethod
     def _sync(meter: Meter) -> int:

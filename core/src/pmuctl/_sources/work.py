@@ -151,12 +151,9 @@ class _Run:
         self.descriptors: dict[int, int] = {}
         self.cleanup = ExitStack()
         self.user, self.interval = work.launcher._other_user, work.interval
-        self.timeout = max(
-            [
-                work.catalog.read_timeout,
-                *(p.timeout or 0 for p in work.catalog._registry.present().values()),
-            ]
-        )
+        # Only the PMUs that may block can hold a reading up.
+        slow = (pmu for pmu in work.catalog._registry.present().values() if pmu.may_block)
+        self.timeout = max([work.catalog.read_timeout, *(pmu.timeout or 0 for pmu in slow)])
 
     @property
     def pid(self) -> int | None:

@@ -87,6 +87,8 @@ def _check(options: argparse.Namespace, catalog: Catalog, messages: Messages) ->
         if findings.why_uncounted:
             lines.append(f"Its values were not checked: {findings.why_uncounted}")
         show("".join(printable(line) + "\n" for line in lines))
+    if not messages.verbose and any(fault.__cause__ for fault in findings.faults):
+        messages.note("-v shows where the plugin raised")
     messages.tracebacks(findings.faults)
     return 1 if breaches else 0
 
