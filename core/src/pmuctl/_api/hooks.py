@@ -54,9 +54,10 @@ class Hooks:
         it lacks. `probe` is false while names are resolved, so yield then every name that could
         exist. With `metrics_only`, events are ignored, so a long list of them may be left out.
 
-        Metrics from a costly table may wait for `probe` or `named`. That is None, unless a name
-        has turned out to be no listed metric, group or event. Then yield the metrics that have
-        this name, in lower case, or are in such a group; for `*`, all of them.
+        If some metrics come from a table that is slow to load, leave them out unless `probe` is
+        true or `named` is set. `named` is a name, in lower case, that matched no listed metric,
+        group or event. Yield the table's metric of that name, or the members of its group of that
+        name; for `*`, yield them all.
         """
         raise NotImplementedError
 

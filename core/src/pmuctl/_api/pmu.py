@@ -107,10 +107,10 @@ class Pmu:
     pushed: bool = False
     #: Called before each run of `stat` that counts its events. A `PmuctlError` stops `stat`.
     prepare: Callable[[Run], None] | None = None
-    #: For a source whose names are learnt by asking, which its hooks may then do at any time. It
-    #: says whether there are new ones, which join the globs and the pending events that they match.
-    #: It is called on the main thread after each round of reads, but before those that are pushed.
-    #: So that there is such a read, `stat` opens a batch of no events if it has no counter.
+    #: Set this if event names are learnt by asking the source; its hooks may then ask at any time.
+    #: It returns whether there are new names. Those that match a glob or a pending event join the
+    #: run. It is called on the main thread after each round of reads, before pushed PMUs are read.
+    #: If the PMU has no counter yet, `stat` still opens and reads it, with no events.
     news: Callable[[], bool] | None = None
     #: The flags that are known. One that is left out is unknown.
     capabilities: Mapping[Capability, bool] = attrs.field(factory=lambda: _TOOL_PROVIDED)

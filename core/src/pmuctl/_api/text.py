@@ -1,6 +1,8 @@
-"""Keeps text from users and devices as text."""
+"""Text for messages. That from users and devices stays text."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 
 def printable(text: str) -> str:
@@ -14,3 +16,7 @@ def _escaped(code: int) -> str:
     if 0xDC80 <= code <= 0xDCFF:  # Python's stand-in for an undecodable byte
         code -= 0xDC00
     return f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}"
+
+
+def some_of(names: Sequence[str], most: int = 4, separator: str = ", ") -> str:
+    return separator.join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 
 from pmuctl._api.readings import Missing
-from pmuctl._formats.text import some_of
+from pmuctl._api.text import some_of
 from pmuctl._results.figure import Figure, Note, State
 
 _REMEMBERED = 100_000

@@ -41,10 +41,6 @@ def shown_unit(unit: str, *, unicode: bool) -> str:
     return "°C" if unit == "'C" and unicode else printable(unit)
 
 
-def some_of(names: Sequence[str], most: int = 4) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
-
-
 def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> str:
     """Aligned columns; those numbered in `right` are aligned to the right."""
     cells = [[printable(cell) for cell in row] for row in rows]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 
 from pmuctl._api.errors import ExpressionError
+from pmuctl._api.text import some_of
 from pmuctl._formats.series_keys import SeriesKeys
 from pmuctl._formats.tidy import Blank, TidyTable
 from pmuctl._record.folder import Job
@@ -14,7 +15,6 @@ from pmuctl._record.replay import Additions, Replay
 from pmuctl._record.shares import Share, shares
 from pmuctl._results.doubts import Doubts
 from pmuctl._results.job_view import JobView
-from pmuctl._results.pooling import listed
 from pmuctl._results.stream import Item, feed
 from pmuctl._results.view import View
 
@@ -36,7 +36,7 @@ class JobDoubts:
                 self.blanks.update(dict.fromkeys(_blanks(result.host, view)))
 
     def notice(self, results: JobResults) -> str | None:
-        flaws = listed(results.flaws, _MOST_FLAWS, "; ")
+        flaws = some_of(results.flaws, _MOST_FLAWS, "; ")
         return self._doubts.notice(flaws and f"the total is partial: {flaws}", *results.notes())
 
 

@@ -9,13 +9,13 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from pmuctl._api.errors import UsageError
+from pmuctl._api.text import some_of
 from pmuctl._record import schema
 from pmuctl._record.clocks import Clocks
 from pmuctl._record.file_names import is_ours
 from pmuctl._record.reader import Recording, RecordingError, is_recording
 from pmuctl._record.schema import Header
 from pmuctl._results.physical import natural_order
-from pmuctl._results.pooling import listed
 
 _OPENING = f'{{"format":"{schema.FORMAT}"'.encode()
 _OWN_FOLDER = "give each job a folder of its own"
@@ -62,11 +62,11 @@ def open_job(folder: str, job_id: str | None = None) -> Job:
     members, flaws, others = _list(folder)
     if not members:
         remedy = "make them with 'pmuctl stat --record-dir'"
-        cause = f": {listed(flaws, 1, '; ')}" if flaws else ""
+        cause = f": {some_of(flaws, 1, '; ')}" if flaws else ""
         raise RecordingError(f"{folder} has no recordings that can be read{cause}", remedy)
-    notes = [f"passed over what is no recording: {listed(others)}"] if others else []
+    notes = [f"passed over what is no recording: {some_of(others)}"] if others else []
     members, copies = _without_copies(members)
-    notes += [f"passed over copies of other recordings: {listed(copies)}"] if copies else []
+    notes += [f"passed over copies of other recordings: {some_of(copies)}"] if copies else []
     members = _of_one_job(folder, members, job_id)
     machines = _machines(members)
     flaws = [*_missing_ranks(members), *flaws]
@@ -137,7 +137,7 @@ def _of_one_job(folder: str, members: list[Member], job_id: str | None) -> list[
     for member in sorted(chosen or members, key=lambda each: each.header.started):
         header = member.header
         jobs.setdefault((header.launcher, header.job_id, header.job_size), []).append(member)
-    known = listed([_described(each) for each in reversed(jobs.values())], 8)
+    known = some_of([_described(each) for each in reversed(jobs.values())], 8)
     if not chosen:
         raise UsageError(f"{folder} has no job '{job_id}', but {known}")
     if len(jobs) > 1:
@@ -150,7 +150,7 @@ def _of_one_job(folder: str, members: list[Member], job_id: str | None) -> list[
             files = [os.path.basename(each.path) for each in chosen if each.header.rank == rank]
             raise UsageError(
                 f"{folder} has the recordings of several jobs, as rank {rank} has {count}: "
-                f"{listed(files)}",
+                f"{some_of(files)}",
                 _OWN_FOLDER,
             )
     return chosen
@@ -186,7 +186,7 @@ def _missing_ranks(members: list[Member]) -> list[str]:
         return []
     size = max(members[0].header.job_size or 0, ranks[-1] + 1)
     gaps = [(a + 1, b - 1) for a, b in pairwise([-1, *ranks, size]) if b > a + 1]
-    spans = listed([f"{first}-{last}" if last > first else str(first) for first, last in gaps], 8)
+    spans = some_of([f"{first}-{last}" if last > first else str(first) for first, last in gaps], 8)
     if size - len(ranks) == 1:
         return [f"rank {spans} of {size} is missing"]
     return [f"ranks {spans} of {size} are missing"] if gaps else []
@@ -199,4 +199,4 @@ def _shared_kernels(machines: list[Machine]) -> list[str]:
             names.setdefault(boot, []).append(machine.name)
     sharing = [name for alike in names.values() if alike[1:] for name in alike]
     why = "their devices may be the same ones, and are counted for each"
-    return [f"{listed(sharing)} share a kernel's boot id, so {why}"] if sharing else []
+    return [f"{some_of(sharing)} share a kernel's boot id, so {why}"] if sharing else []

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pmuctl._api.errors import NotCountedError, UsageError
 from pmuctl._api.readings import Missing
+from pmuctl._api.text import some_of
 from pmuctl._measure.tick import Raw
 from pmuctl._record import skew
 from pmuctl._record.folder import Job, Machine
@@ -19,7 +20,7 @@ from pmuctl._record.timeline import are_numbered, length_of, pauses, phase_overl
 from pmuctl._record.workers import each_read
 from pmuctl._results.job_view import JobView, with_figures
 from pmuctl._results.phases import no_phase
-from pmuctl._results.pooling import Pool, Total, aligned, as_one, listed
+from pmuctl._results.pooling import Pool, Total, aligned, as_one
 from pmuctl._results.straggler import RankTime, straggler_times
 from pmuctl._results.stream import Ended
 from pmuctl._results.view import TOLERANCE
@@ -143,16 +144,16 @@ class JobResults:
         notes = [*self.job.notes, *filter(None, [skew.clock_note(self.job.machines)])]
         if self._successive:
             notes.append(
-                f"on {listed(self._successive)}, a process began after another had ended, and no "
+                f"on {some_of(self._successive)}, a process began after another had ended, and no "
                 "launcher named their job: they are added up, but may be of several jobs"
             )
         if self._overlapping:
             notes.append(
-                f"phases overlap on {listed(list(self._overlapping))}, as its ranks were in "
+                f"phases overlap on {some_of(list(self._overlapping))}, as its ranks were in "
                 "different ones at once: a device's counts in them do not add up to its total"
             )
         if self._reread:
-            servers = listed(sorted(self._reread))
+            servers = some_of(sorted(self._reread))
             notes.append(f"several hosts read {servers}, and the total has only the first's count")
         return notes
 

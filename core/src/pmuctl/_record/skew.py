@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from statistics import median_low
 
+from pmuctl._api.text import some_of
 from pmuctl._record.folder import Machine
 from pmuctl._record.ranks import STARTED_STEP_NS, Rank, started_ns
 from pmuctl._record.timeline import are_numbered, pauses
-from pmuctl._results.pooling import listed
 
 #: Launchers start their ranks within about so long of each other.
 _LAUNCH_NS = 2 * 10**9
@@ -32,7 +32,7 @@ def clock_note(machines: Sequence[Machine]) -> str | None:
         return None
     return (
         "the hosts' clocks disagree, or the hosts did not begin together: beside the median, "
-        f"{listed(each)}; no figure compares the clocks of two hosts"
+        f"{some_of(each)}; no figure compares the clocks of two hosts"
     )
 
 

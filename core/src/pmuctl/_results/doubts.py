@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from pmuctl._api.readings import Missing
-from pmuctl._results.pooling import listed
+from pmuctl._api.text import some_of
 from pmuctl._results.stream import INTERRUPTED, Summary
 from pmuctl._results.view import View
 
@@ -36,10 +36,10 @@ class Doubts:
         each = []
         for reason, (names, phases) in self._found.items():
             named = [f"'{phase}'" for phase in phases if phase]
-            where = f" in the phase{'s' * (len(named) > 1)} {listed(named)}" * ("" not in phases)
+            where = f" in the phase{'s' * (len(named) > 1)} {some_of(named)}" * ("" not in phases)
             verb = "are" if len(names) > 1 else "is"
-            each.append(f"{listed(list(names))} {verb} partial{where}: {reason}")
-        parts = *first, self._omission, listed(each, _MOST_REASONS, "; ")
+            each.append(f"{some_of(list(names))} {verb} partial{where}: {reason}")
+        parts = *first, self._omission, some_of(each, _MOST_REASONS, "; ")
         return "; ".join(filter(None, parts)) or None
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from pmuctl._api.readings import Missing
+from pmuctl._api.text import some_of
 from pmuctl._results.gates import Gates
 from pmuctl._results.job_view import OF_ONE_MACHINE
 from pmuctl._results.phases import no_phase
-from pmuctl._results.pooling import listed
 from pmuctl._results.view import View
 
 _MOST_LINES = 10
@@ -80,7 +80,7 @@ class JobGates:
             if flaw and not lines:
                 lines = [f"assertion '{text}' failed: the total is partial: {flaw}"]
             elif self._empty and not lines:
-                lines = [f"assertion '{text}' failed: no data on {listed(self._empty)}"]
+                lines = [f"assertion '{text}' failed: no data on {some_of(self._empty)}"]
             failures += lines[:_MOST_LINES]
             if more := len(lines[_MOST_LINES:]):
                 failures.append(f"assertion '{text}' failed in {more} more places")

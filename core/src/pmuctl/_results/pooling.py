@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pmuctl._api.readings import Missing
+from pmuctl._api.text import some_of
 from pmuctl._measure.histograms import HistogramSums
 from pmuctl._measure.lag import Lag, worst
 from pmuctl._measure.rows import Row
@@ -31,12 +32,8 @@ class Total(NamedTuple):
     lacks: Mapping[int, Mapping[Missing, Sequence[str]]] = {}
 
 
-def listed(names: Sequence[str], most: int = 4, separator: str = ", ") -> str:
-    return separator.join(names[:most]) + f" and {len(names) - most} more" * bool(names[most:])
-
-
 def as_one(flaws: Sequence[str]) -> Missing | None:
-    return Missing(listed(flaws, 3, "; ")) if flaws else None
+    return Missing(some_of(flaws, 3, "; ")) if flaws else None
 
 
 def row_keys(rows: Sequence[Row]) -> list[tuple[object, ...]]:
@@ -248,8 +245,8 @@ class Pool:
         first, names = next(iter(gaps.items()))
         if len(gaps) == 1 and list(names) == self.names:
             return first
-        each = [f"{listed(names)}: {why.reason}" for why, names in gaps.items()]
-        return Missing(listed(each, 3, "; "), first.remedy)
+        each = [f"{some_of(names)}: {why.reason}" for why, names in gaps.items()]
+        return Missing(some_of(each, 3, "; "), first.remedy)
 
 
 def _range(cell: _Cell) -> tuple[float, None, float]:

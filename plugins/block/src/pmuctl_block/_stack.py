@@ -47,7 +47,7 @@ def _amplification(upper: str, lower: str, expression: str) -> Metric:
         f"write_amp_{upper}_to_{lower}",
         expression,
         groups=_GROUPS,
-        description=f"Write amplification: bytes of write_stack_{lower} for each of _{upper}",
+        description=f"Write amplification: write_stack_{lower} per byte of write_stack_{upper}",
         hides_events=True,
     )
 

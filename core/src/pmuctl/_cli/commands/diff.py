@@ -12,11 +12,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 
 from pmuctl._api.errors import UsageError
+from pmuctl._api.text import some_of
 from pmuctl._cli.compare.results import add_result_arguments, check_result_arguments, present
 from pmuctl._cli.messages import Messages
 from pmuctl._cli.progress import Progress
 from pmuctl._formats.comparison.records import diff_records
-from pmuctl._formats.text import some_of
 from pmuctl._record.reader import Recording
 from pmuctl._record.replay import Additions, Excerpt, Replay
 from pmuctl._record.schema import Header

@@ -9,11 +9,11 @@ from __future__ import annotations
 
 import argparse
 
-from pmuctl._api.text import printable
+from pmuctl._api.text import printable, some_of
 from pmuctl._cli.extras import missing_extras
 from pmuctl._cli.messages import Messages
 from pmuctl._cli.output import show
-from pmuctl._formats.text import some_of, to_json
+from pmuctl._formats.text import to_json
 from pmuctl._kit.doctor import Diagnosis, diagnose
 from pmuctl._measure.launcher import launch_bias
 from pmuctl._resolve.catalog import Catalog

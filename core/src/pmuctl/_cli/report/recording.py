@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 from typing import cast
 
 from pmuctl._api.errors import UsageError
+from pmuctl._api.text import some_of
 from pmuctl._cli.arguments import GATE_FAILED
 from pmuctl._cli.messages import Messages
 from pmuctl._cli.options import format_style
@@ -18,7 +19,6 @@ from pmuctl._cli.progress import Progress
 from pmuctl._cli.report.files import checked_files, streamed_files
 from pmuctl._cli.report.page import Page
 from pmuctl._formats.style import Style
-from pmuctl._formats.text import some_of
 from pmuctl._measure.rows import UNSPLIT, Aggregation, Split
 from pmuctl._record.reader import Recording
 from pmuctl._record.replay import Additions, Excerpt, Replay

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from rich.text import Text
 
 from pmuctl._api.readings import Missing
+from pmuctl._api.text import some_of
 from pmuctl._cli.top.cells import HIGHEST, NOTED, UNCERTAIN, Cell, Column, cells_of, heading_of
 from pmuctl._cli.top.details import Details, history_key
 from pmuctl._cli.top.entries import Entry, entries
 from pmuctl._cli.top.history import History
 from pmuctl._cli.top.tables import MISSING, Tables
 from pmuctl._cli.top.wording import NOTE, WARNING, Writer
-from pmuctl._formats.text import some_of
 from pmuctl._plugins.registry import DeviceKey
 from pmuctl._results.devices import Devices
 

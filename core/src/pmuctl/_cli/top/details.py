@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 from rich.text import Text
 
+from pmuctl._api.text import some_of
 from pmuctl._cli.top.entries import Entry, common_reason, stale_prefix, warnings_of
 from pmuctl._cli.top.history import History
 from pmuctl._cli.top.wording import NOTE, WARNING, Writer, in_base_unit, name_of, readable
 from pmuctl._formats import numbers
-from pmuctl._formats.text import shown_unit, some_of
+from pmuctl._formats.text import shown_unit
 from pmuctl._results.devices import Device, Line
 from pmuctl._results.figure import Note
 

@@ -7,10 +7,10 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from pmuctl._api.text import printable
+from pmuctl._api.text import printable, some_of
 from pmuctl._formats import numbers
 from pmuctl._formats.style import Style
-from pmuctl._formats.text import shown_unit, some_of
+from pmuctl._formats.text import shown_unit
 from pmuctl._metrics.operations import ZERO_DIVISOR
 from pmuctl._results.figure import Figure, State
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from pmuctl._api.readings import Missing
 from pmuctl._api.root import without_command
+from pmuctl._api.text import some_of
 from pmuctl._formats import numbers
 from pmuctl._formats.comparison.remarks import Remark, failure_of, remarks_on
 from pmuctl._formats.scales import Scale, percentage, scale_for
-from pmuctl._formats.text import some_of
 from pmuctl._formats.units import base_unit
 from pmuctl._results.compare import Change, Compared
 from pmuctl._results.limits import Limit, Verdict

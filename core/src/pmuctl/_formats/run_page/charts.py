@@ -7,13 +7,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pmuctl._api.readings import Missing
-from pmuctl._api.text import printable
+from pmuctl._api.text import printable, some_of
 from pmuctl._formats import numbers
 from pmuctl._formats import page as html
 from pmuctl._formats.page import Content, tag
 from pmuctl._formats.run_page.amounts import amount, scale_of
 from pmuctl._formats.run_page.names import Owners, figure_key, title_of
-from pmuctl._formats.text import some_of
 from pmuctl._formats.words import given_name, reading_order
 from pmuctl._results.figure import lasting_notes
 from pmuctl._results.quantities import Quantity

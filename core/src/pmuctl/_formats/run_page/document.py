@@ -7,12 +7,12 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from pmuctl._api.text import some_of
 from pmuctl._formats import page as html
 from pmuctl._formats.page import Content, tag
 from pmuctl._formats.run_page import charts, headline, totals, verdict, warnings
 from pmuctl._formats.run_page.amounts import amount
 from pmuctl._formats.run_page.names import Owners
-from pmuctl._formats.text import some_of
 from pmuctl._record.schema import Device, Header
 from pmuctl._results.outages import Outages
 from pmuctl._results.series import Charts

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from pmuctl._api.readings import Missing
+from pmuctl._api.text import some_of
 from pmuctl._formats.page import Content, tag
 from pmuctl._formats.run_page.amounts import amount, exactly, remarks
 from pmuctl._formats.run_page.names import Owners, figure_key, title_of
-from pmuctl._formats.text import some_of
 from pmuctl._formats.words import reading_order
 from pmuctl._metrics.operations import ZERO_DIVISOR
 from pmuctl._results.figure import Figure, State

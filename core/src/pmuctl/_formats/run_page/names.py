@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from pmuctl._api.text import some_of
 from pmuctl._formats import page as html
-from pmuctl._formats.text import some_of
 from pmuctl._formats.words import given_name, words
 from pmuctl._measure.rows import Row
 from pmuctl._results.physical import by_pmu, physical_devices

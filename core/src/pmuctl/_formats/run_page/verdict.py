@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from pmuctl._api.text import some_of
 from pmuctl._formats import page as html
 from pmuctl._formats.page import Content, tag
 from pmuctl._formats.run_page.names import Owners
-from pmuctl._formats.text import some_of
 from pmuctl._results.verdicts import Outcome, Verdict
 
 #: A class of the style sheet, and a sign that needs no colour.

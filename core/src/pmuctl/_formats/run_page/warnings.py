@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pmuctl._api.readings import Missing
+from pmuctl._api.text import some_of
 from pmuctl._formats import numbers
 from pmuctl._formats.run_page.amounts import amount
 from pmuctl._formats.run_page.names import Owners, title_of
-from pmuctl._formats.text import some_of
 from pmuctl._measure.rows import Row
 from pmuctl._results.outages import Outage, Outages
 from pmuctl._results.view import View
