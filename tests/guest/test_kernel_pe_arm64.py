@@ -66,10 +66,11 @@ def test_the_default_figures_and_the_overview(guest_with_loop):
 
 
 def test_the_list_has_vendor_names_and_the_pmus_flags(arm64_guest):
-    listed = json.loads(arm64_guest.run("pmuctl list -j --unit 'armv8*'").stdout)
-    topics = {event["EventName"]: event.get("Topic") for event in listed}
-    assert topics["exc_taken"] == "arm_n1 (libpfm4)"
-    assert "node-loads" not in topics and topics["instructions"] == "hardware"
+    for option, topic in ("", "exception"), ("--set kernel_pe.perf=no", "arm_n1 (libpfm4)"):
+        listed = json.loads(arm64_guest.run(f"pmuctl list -j --unit 'armv8*' {option}").stdout)
+        topics = {event["EventName"]: event.get("Topic") for event in listed}
+        assert topics["exc_taken"] == topic  # perf's table comes before libpfm4
+        assert "node-loads" not in topics and topics["instructions"] == "hardware"
     (pmu,) = json_lines(arm64_guest.run("pmuctl list --pmus -j armv8").stdout)
     flags = [pmu["capabilities"][f] for f in ("NO_INTERRUPT", "NO_EXCLUDE", "EXTENDED_HW_TYPE")]
     assert flags == ["no", "no", "yes"]

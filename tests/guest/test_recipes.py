@@ -119,10 +119,11 @@ def steady_state(run, command):
     writes = [int(count) for count in re.findall(r"rwts: total=\d+,(\d+)", done.stdout)]
     assert [value(text, "fio_write_ios") for text in phases.values()] == writes
     assert value(phases["steady"], "fio_write_latency") == writes[1]
-    # The file system's journal is all that the drive gets beyond fio's own writes.
+    # The file system's journal is all that the drive gets beyond fio's own writes. A job that
+    # follows another at once is not held, so up to 5% of its phase may precede the reading.
     for text, size in zip(phases.values(), (2 * 16 << 20, writes[1] * 4096, 0), strict=True):
         assert value(text, "fio_write_bytes") == size
-        assert size <= value(text, "fdp_hbmw") < size + (1 << 20)
+        assert 0.95 * size <= value(text, "fdp_hbmw") < size + (1 << 20)
 
 
 CHECKS = {

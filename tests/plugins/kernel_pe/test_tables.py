@@ -216,6 +216,7 @@ def test_intels_own_metrics(on_cpu, files):
 
 
 def test_intels_formula_for_whole_cores_is_not_used_for_a_thread(on_cpu, files):
+    pytest.importorskip("pmuctl_tool", reason="#core_wide comes from the tool plugin")
     names = ["A.B", "CPU_CLK_UNHALTED.THREAD_ANY"]
     metric = intel_metric("share", "a / (b / 2)", names, ParentCategory="Whole")
     events = intel(event("A.B", "0x01"), event(names[1], "0x00", "0x02"))
