@@ -120,10 +120,10 @@ def steady_state(run, command):
     assert [value(text, "fio_write_ios") for text in phases.values()] == writes
     assert value(phases["steady"], "fio_write_latency") == writes[1]
     # The file system's journal is all that the drive gets beyond fio's own writes. A job that
-    # follows another at once is not held, so up to 5% of its phase may precede the reading.
+    # follows another at once is not held, so the readings may be up to 5% of a phase late.
     for text, size in zip(phases.values(), (2 * 16 << 20, writes[1] * 4096, 0), strict=True):
         assert value(text, "fio_write_bytes") == size
-        assert 0.95 * size <= value(text, "fdp_hbmw") < size + (1 << 20)
+        assert 0.95 * size <= value(text, "fdp_hbmw") < 1.05 * size + (1 << 20)
 
 
 CHECKS = {
