@@ -70,7 +70,7 @@ class Account:
         #: The middle of the latest read that gave a snapshot, and how long that read took.
         self.read_at = self.read_ns = 0
         self._opening_read_ns = 0
-        #: That of this interval's stretches before the latest, between which counting was off.
+        #: The slack of this interval's earlier stretches, if counting was off in between.
         self._earlier_slack = 0
         #: How long the latest read was waited for, whatever came of it.
         self.waited_ns = 0
@@ -129,7 +129,7 @@ class Account:
             self._fail(readings)
             return
         if opening is not self._opening:
-            # A new handle's counters owe nothing to the old one's.
+            # A new handle's counters do not continue from the old one's.
             self._opening, self._last, self._fast = opening, [None] * len(self._events), []
             self._wrapped.clear()
         # The source may have been sampled at any moment of the read.
@@ -162,7 +162,7 @@ class Account:
             self._fast_rows = [as_slice([self.rows[at] for at in own]) for own in indexes]
 
     def note_late(self, snapshot: Snapshot) -> None:
-        """The read is not back in time. What an earlier one gave since the last tick stands."""
+        """For a read that missed its deadline. An earlier reading of this interval is kept."""
         if self._was_read:
             self._is_late = True
         else:
@@ -328,7 +328,7 @@ class Account:
         sums.add((row,), (value,), span)
 
     def _discard(self, at: int, change: int, why: Missing, sums: Sums) -> None:
-        """A total leaves a false rise out. After a fall it starts again, as its source does."""
+        """Drops a false change. The lifetime total omits a rise, and restarts after a fall."""
         sums.discard(self.rows[at], why)
         self._wrapped[at] = self._wrapped.get(at, 0) - change if change >= 0 else 0
 

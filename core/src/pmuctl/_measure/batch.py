@@ -57,7 +57,7 @@ Snapshot = tuple["Batch", int, int, Opening | None, Any]
 
 
 class _Cleanup(ExitStack):
-    """Thousands of events take long to open and to close. Each is progress, and no hang."""
+    """Reports each callback to the watchdog: thousands of events are slow to open and close."""
 
     def callback(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         watchdog.note_progress()

@@ -138,7 +138,7 @@ class Command:
                     if not os.waitid(os.P_PID, self.pid, flags | os.WEXITED | os.WNOWAIT):
                         return None
                     while self._last_looks:
-                        with contextlib.suppress(Exception):  # its plugin's next read tells
+                        with contextlib.suppress(Exception):  # the plugin's next read reports it
                             self._last_looks.pop()()
                 pid, status, usage = os.wait4(self.pid, flags)
             except ChildProcessError:
@@ -155,9 +155,8 @@ class Command:
     def send_signal(self, number: int) -> None:
         """Does nothing once it has been reaped."""
         if self.status is None and not self._detached:
-            with contextlib.suppress(
-                PermissionError, ProcessLookupError
-            ):  # it became another user, as sudo does
+            # It may have become another user, as sudo does.
+            with contextlib.suppress(PermissionError, ProcessLookupError):
                 os.kill(self.pid, number)
 
     def close(self) -> None:

@@ -98,7 +98,7 @@ def start(launch: Launch, held: int, report: int, ours: Sequence[int]) -> int:
     """
     with _launcher_path() as path:
         if path is not None and launch.prepare is None:
-            with contextlib.suppress(OSError, NotImplementedError):  # as if for another processor
+            with contextlib.suppress(OSError, NotImplementedError):  # it may not run on this CPU
                 return _spawn(path, launch, held, report)
         pid = os.fork()
         if pid == 0:

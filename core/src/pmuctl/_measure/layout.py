@@ -114,7 +114,7 @@ def lay_out(
             # The sum of only those CPUs or threads on which it opened would be a wrong number.
             why = opening.failed.get(at) if opening else None if batch.lost else batch.failure
             cell.failure = why or cell.failure
-            # A thread's counters on the kinds of core take turns, and are one.
+            # A thread's counters on the kinds of core take turns, so they count as one.
             is_spare = key[0] in cores and batch.target.thread and key[0] != batch.indexes[at]
             cell.counters += not ((opening and why) or is_spare)
             cell.narrowed = (opening.narrowed.get(at) if opening else None) or cell.narrowed
@@ -151,7 +151,7 @@ def lay_out(
 
 
 def _of_all_cores(row: Row, pmus: Sequence[str]) -> Row:
-    """So that nothing takes it for its first PMU's."""
+    """Removes what would identify a merged row with its first PMU alone."""
     aliases = tuple(alias for alias in row.aliases if alias == row.name or "/" not in alias)
     return row._replace(
         pmu="+".join(pmus),

@@ -1,7 +1,7 @@
 """A thread's counters on the kinds of core of a hybrid CPU, accounted for as one counter.
 
 Each is enabled for all of the thread's time, and runs only while the thread is on its kind. Scaled
-one by one, each would be blown up to the whole time. So their counts and their running times are
+one by one, each would be scaled to the whole time. So their counts and their running times are
 added first, and only what no kind counted is made up for.
 """
 

@@ -139,7 +139,7 @@ class Meter:
         """Give `cancelled` if the target is running on meanwhile."""
         if not self._accounts.counting:
             baseline = self._baseline(cancelled)
-            if self._join(baseline) and not cancelled:  # which took time that is not to count
+            if self._join(baseline) and not cancelled:  # opening must not count as run time
                 self._join(baseline := self._baseline(cancelled))
             self._accounts.resume(baseline)
             self._note_read([snapshot[0] for snapshot in baseline[1]], baseline[0])
@@ -210,7 +210,7 @@ class Meter:
     def hold_tick(self, cancelled: Callable[[], object], wait: float) -> bool:
         """As `tick_unless`, but only reads, and says whether the interval has ended.
 
-        Python is several times quicker once it is warm, so ticks are cheaper to finish together.
+        Python is several times quicker with warm CPU caches, so ticks are finished together.
         """
         sweep = self.reader.read(self.reader.everything, wait, cancelled)
         if sweep[2] and cancelled():
@@ -237,7 +237,7 @@ class Meter:
         return self._close_interval(sweep[0], False)
 
     def _catch_up(self) -> None:
-        """The accounts take sweeps in their order."""
+        """Finishes the held sweeps, since the accounts must get sweeps in order."""
         while self._held:
             self._finished.append(self._finish_held())
 

@@ -42,7 +42,7 @@ class Schedule:
         self.at_exec = any(batch.starts_at_exec for batch in self.quick)
 
     def wait_behind_recent(self, seconds: float) -> None:
-        """Also behind calls that began so lately that they need not be hanging."""
+        """Also waits behind calls that began in the last `seconds`, as those may not be hung."""
         since = monotonic() - seconds
         self.behind |= {batch.queue for batch in self.slow if batch.queue.since > since}
 
@@ -234,5 +234,5 @@ def _read_pushed(due: Schedule, now: int) -> list[Snapshot]:
 
 
 def _stamped(snapshots: list[Snapshot], now: int) -> list[Snapshot]:
-    """A command's own counters stand still before it and after it, whenever they are read."""
+    """Dates a command's own counters `now`: they do not move before its exec or after its end."""
     return [(s[0], now, now, s[3], s[4]) if s[0].starts_at_exec else s for s in snapshots]

@@ -28,7 +28,7 @@ class RemovedCgroups:
         self._next_look_ns = 0
 
     def look(self, now_ns: int, *, at_once: bool) -> list[Batch]:
-        """The batches whose cgroup has gone. Short intervals share a look."""
+        """The batches whose cgroup has gone. Unless `at_once`, it checks once per pause."""
         if at_once or now_ns >= self._next_look_ns:
             self._next_look_ns = now_ns + _PAUSE_NS
             for folder, inode in list(self._watched):

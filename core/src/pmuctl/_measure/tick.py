@@ -125,7 +125,7 @@ def as_slice(rows: list[int]) -> Rows:
 
 
 class Sums:
-    """A tick in the making, to which each batch's account adds."""
+    """An unfinished tick, to which each batch's account adds."""
 
     __slots__ = (
         "enabled",

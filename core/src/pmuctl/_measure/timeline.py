@@ -11,7 +11,7 @@ from pmuctl._measure.tick import Tick
 
 #: How often to look at a task that gives no descriptor to wait on.
 _LOOK_NS = 20_000_000
-#: A run that is killed loses at most so much.
+#: How long a tick may be held back, and so the most that a killed run loses.
 _LONGEST_HOLD_NS = 100_000_000
 #: Holding more ticks saves little more.
 _MOST_HELD = 10
@@ -117,7 +117,7 @@ class Timeline:
                 self._alarms.pop(0)[1]()
 
     def _held_ticks(self, beat: int, too_old: int) -> Iterator[Tick]:
-        """As many as there is time for before the beat, but at least one, and any that are old."""
+        """As many as there is time for before `beat`, but at least one, and any that are old."""
         for tick in self._meter.held_ticks():
             yield tick
             if monotonic_ns() + _MARGIN_NS > beat and not self._meter.has_held_since(too_old):

@@ -76,7 +76,7 @@ def _number(path: str) -> int:
 
 
 def _cores(host: Host) -> dict[int, tuple[int, ...]]:
-    """Some Arm machines number each cluster's cores from 0. Theirs go by their first CPU."""
+    """Some Arm machines number each cluster's cores from 0. There, use a core's first CPU."""
     paths: dict[int, tuple[int, ...]] = {cpu: host.cpu_topology(cpu) for cpu in host.online_cpus()}
     folder = f"{host.sys}/devices/system/cpu"
     siblings = {cpu: read_text(f"{folder}/cpu{cpu}/topology/thread_siblings_list") for cpu in paths}

@@ -82,7 +82,7 @@ def false_changes(
 
 
 def gain(old: Sequence[int], new: Sequence[int], field: int) -> int:
-    """If a fall is a wrap."""
+    """The field's change, taking a fall as a wrap."""
     change = new[field] - old[field]
     return change if change >= 0 else change % WRAP
 

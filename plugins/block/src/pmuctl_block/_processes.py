@@ -108,7 +108,7 @@ class _Tasks:
         self.fell = False
 
     def look_at_exit(self, cleanup: ExitStack) -> None:
-        """A command's usage lacks the bytes that it asked for."""
+        """Reads rchar and wchar before the command is reaped, since its rusage lacks them."""
         if "rchar:" not in (read_text(f"{self._host.proc}/self/io") or ""):
             self.asked_unknown = _NO_ASKED
         if self._command is None:

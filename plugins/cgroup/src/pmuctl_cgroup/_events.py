@@ -51,7 +51,7 @@ _SUMMARY = (
 
 
 def events(of_machine: bool, *, runs_on: bool) -> Iterator[Event]:
-    """A cgroup `runs_on` past both readings, unless it is made for a command."""
+    """`runs_on` means that tasks may run during both readings, unlike in a command's cgroup."""
     for config, (name, file, key, form, description) in enumerate(() if of_machine else _OF_CGROUP):
         yield Event(
             f"cgroup_{name}",

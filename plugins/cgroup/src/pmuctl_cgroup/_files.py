@@ -12,7 +12,7 @@ from pmuctl import Host, Missing, Reset, list_folder
 
 #: One file's values by key. A file of one number has it under "".
 Values = Mapping[str, "int | Reset"]
-#: Raises OSError, or ValueError for what is no such file.
+#: Raises OSError, or ValueError if the contents are malformed.
 Reader = Callable[[], Values]
 
 THROTTLING = ("throttled_usec", "nr_throttled")

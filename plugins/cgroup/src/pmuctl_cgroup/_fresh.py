@@ -1,4 +1,4 @@
-"""Makes a cgroup for a command that has yet to start, and sees to its removal."""
+"""Makes a cgroup for a command that has yet to start, and removes it afterwards."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ def _why_not(base: Path, error: OSError) -> Missing:
 
 
 def _undo_if_killed(leaf: Path, enabled: Sequence[tuple[Path, str]], cleanup: ExitStack) -> None:
-    """Leaves a shell waiting on a pipe from us. Only if we die does it go on, to start Python."""
+    """Starts a shell that waits on a pipe from us, and runs `undo_named` if we are killed."""
     steps = [word for folder, name in enabled for word in (str(folder), name)]
     path = ":".join(map(os.path.abspath, sys.path))
     python = [sys.executable, "-I", "-B", "-c", _UNDO, path, str(leaf), *steps]

@@ -75,7 +75,7 @@ class Clients:
             return
         if not self._is_narrowed:
             at_work = (pid for pid in private if is_at_work(host, pid))
-            # Of the whole system's, which may be thousands, one says enough.
+            # Of the whole system's, which may be thousands, one is enough.
             self._private = [*hidden, *islice(at_work, None if self._tasks else 1)]
         self.uses_kfd = any(each.node == KFD for each in found)
         skipped = self._gpu.other_nodes

@@ -20,7 +20,7 @@ class Driver(NamedTuple):
     #: It states no capacity, and so many jobs' times may overlap: on an engine, and on `gfx`.
     overlap: int = 1
     gfx_overlap: int = 1
-    #: The engines that ROCm uses behind fdinfo's back.
+    #: The engines on which ROCm's work is not recorded in fdinfo.
     kfd_engines: tuple[str, ...] = ()
     #: It may wake the device to write fdinfo, and so restart its autosuspend timer.
     wakes: bool = False

@@ -1,4 +1,4 @@
-"""Holds a busy counter to what its engines can do."""
+"""Rejects a busy counter that rises faster than its engines can run."""
 
 from __future__ import annotations
 

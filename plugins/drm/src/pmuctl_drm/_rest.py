@@ -19,7 +19,7 @@ class Rest:
         return now < self._until
 
     def end(self) -> None:
-        """The GPU has slept, so whatever wakes it is not us."""
+        """Resumes reading: the GPU has suspended, so our reads are not what keeps it awake."""
         self._worked_at, self._until = None, 0
 
     def note_read(self, busy: int, now: int) -> None:

@@ -56,7 +56,7 @@ def _link(path: str) -> str | None:
 
 
 def is_at_work(host: Host, pid: int) -> bool:
-    """For a process that seemed private, as each does once it has begun to exit."""
+    """Whether a process that seemed private still runs. Any that is exiting seems private."""
     process = ProcessStat.read(host, pid)
     return not process.exiting if process else is_hidden(host, pid)
 

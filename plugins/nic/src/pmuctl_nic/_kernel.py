@@ -52,7 +52,7 @@ def socket_in(namespace: Namespace) -> socket.socket:
 
     descriptor = namespace.open("ns/net")
     try:
-        # A thread of its own enters, so that none of ours can be left behind there.
+        # A temporary thread enters, so that no other thread can be left in that namespace.
         thread = threading.Thread(target=enter)
         thread.start()
         thread.join()

@@ -13,7 +13,7 @@ from pmuctl_nic._names import counter_name, distinct, is_gauge
 class File(NamedTuple):
     #: Under the port's folder.
     path: str
-    #: The width at whose top it sticks, if it does.
+    #: Its width, if it stops at its maximum instead of wrapping.
     bits: int = 0
     factor: int = 1
 

@@ -1,4 +1,4 @@
-"""Reads an RDMA port's counters, some of which stick at their top instead of wrapping."""
+"""Reads an RDMA port's counters, some of which stop at their maximum instead of wrapping."""
 
 from __future__ import annotations
 

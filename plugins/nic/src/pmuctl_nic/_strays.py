@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pmuctl import Run
     from pmuctl_nic._source import Reader, Values
 
-# A short command is gone before any look, so its words must tell, also inside `sh -c`.
+# A short command ends before procfs is checked, so search its arguments, also inside `sh -c`.
 _WORD = r"[^\s;&|]+"
 _WITH_VALUE = r"-[tSGRw]|--(?:target|map-users?|map-groups?|set[a-z]+|propagation|root|wd)"
 _OPTIONS = rf"(?:\s+(?:(?:{_WITH_VALUE})\s+(?!-)|-){_WORD})*?\s+"
@@ -138,7 +138,7 @@ class _Watch(Shared):
             pause = min(2 * pause, _LAST_PAUSE)
             if self.why_partial() or not is_command:
                 continue
-            from pmuctl import ProcessTree  # only now, which spares a short command
+            from pmuctl import ProcessTree  # late, so that a short command skips the import
 
             with suppress(OSError):
                 tree = tree or ProcessTree(self._namespace.host, self._tasks)

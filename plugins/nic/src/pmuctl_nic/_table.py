@@ -33,7 +33,7 @@ class Table(Shared):
         self._served: set[str] | None = None
         self._served_at = 0
         self._ipv6: int | None = None
-        # Both are had now or never, since the target may end.
+        # Open the socket or the folder now, since the target may end.
         self._has_socket = not sysfs and namespace.is_real and self._can_enter()
         if not sysfs and not self._has_socket:
             with contextlib.suppress(OSError):

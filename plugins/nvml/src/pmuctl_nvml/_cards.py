@@ -90,7 +90,7 @@ def card_pmus(host: Host) -> list[Pmu]:
 
 
 def _passing(why: Missing) -> Missing:
-    """Whether the card has the events is unknown."""
+    """Without `unsupported`, since it is unknown whether the card has the events."""
     return Missing(why.reason, why.remedy)
 
 

@@ -26,11 +26,11 @@ _FELL = Missing("the GPU's counter was reset")
 
 
 class Energy:
-    """Withholds a change of 0, since no GPU runs on nothing.
+    """Withholds a change of 0, since a GPU always uses some energy.
 
-    A poll or an interval may fall between two updates, and a doubt there would taint a long run's
-    total. So they are judged only once the counter has clearly stopped. `Reset` says so and, unlike
-    `Missing`, still serves as a baseline.
+    A poll or an interval may fall between two updates, and marking it would make a long run's total
+    partial. So they are marked only once the counter has clearly stopped. `Reset` says so and,
+    unlike `Missing`, still serves as a baseline.
     """
 
     def __init__(self, get: Callable[[], int], clock: Clock, is_end: Callable[[], bool]) -> None:
@@ -120,7 +120,7 @@ class PcieBytes:
         if value < before and (self._is_wide or change > most):
             return Reset(self._total, _FELL)
         self._total += change
-        # A link that was idle is far likelier than one that went round to the very byte.
+        # With no change, an idle link is far likelier than an exact wrap.
         if change and not self._is_wide and change + _WRAP <= most:
             return Incomplete(self._total, _MAY_HAVE_WRAPPED)
         return self._total

@@ -123,7 +123,7 @@ class _Initialisation:
         self.is_stale = False
 
     def keep(self) -> Callable[[], None]:
-        """Spares later uses the start, which can take seconds. Returns what ends that."""
+        """Keeps NVML initialised, since starting can take seconds. Returns a release function."""
         token = object()
         with self._lock:
             self._keepers.add(token)

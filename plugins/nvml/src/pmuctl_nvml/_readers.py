@@ -116,6 +116,6 @@ class _Device:
             return reader()
         except Refusal as failure:
             why = _reason(failure)
-        # A handle from before a reload of the driver may be refused in any words.
+        # A handle from before a reload of the driver may be refused with any error code.
         self._card.vouch_for(self._handle)
         return Missing(why.reason, why.remedy)  # it has answered before, and may again

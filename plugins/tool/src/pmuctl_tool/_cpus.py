@@ -33,7 +33,7 @@ class CpuTimes:
         self._user = self._system = self._read_at = 0
         #: The first reading and its time, until another differs.
         self._first: tuple[bytes, int] | None = None
-        #: The latest reading and why its change was false. Until it moves, there is no news.
+        #: The latest reading and why its change was false. The reason holds until it changes.
         self._false: tuple[bytes, Missing] | None = None
         #: Set if the times are those of only some of the measured CPUs.
         self.narrowed: Narrowed | None = None

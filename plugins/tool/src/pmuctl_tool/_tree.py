@@ -47,9 +47,9 @@ class TreeTimes:
         self._tree = ProcessTree(host, followed, inherit=inherit, older_children=older_children)
         #: Of each root that is there: its own time, and that of the children it has reaped.
         self._roots = self._read_roots(self._read_caller())
-        #: The last reaped time of each root that held nothing but members' time.
+        #: Each root's reaped time, as of when it last included only the time of members.
         self._reaped = {pid: reaped for pid, (_, reaped) in self._roots.items()}
-        #: The roots whose reaped time has since come to hold more.
+        #: The roots whose reaped time now also includes that of other processes.
         self._frozen = set() if inherit else set(roots)
         self._departed: Times = (0, 0)
 
@@ -89,7 +89,7 @@ class TreeTimes:
                 try:
                     now = ProcessStat.read(self._host, child.pid)
                 except OSError:
-                    return True  # going by the members is never too much
+                    return True  # the members' readings never overcount
                 if now is None or now.started != child.started:
                     return True
         return False
