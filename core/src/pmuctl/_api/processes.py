@@ -174,7 +174,7 @@ class ProcessTree:
 
 
 def _is_same(one: ProcessStat, other: ProcessStat | None) -> bool:
-    """Of two readings with one id."""
+    """Whether two readings with one pid are of the same process."""
     return other is not None and other.started == one.started
 
 
@@ -188,12 +188,12 @@ def _heir(
     members: Mapping[int, ProcessStat],
     left: Mapping[ProcessStat, int | None],
 ) -> int | None:
-    """Who has the counts of a child of `parent`, which is None if it was no member."""
+    """The pid that took over the counts of a child of `parent` (None if not a member)."""
     if parent is None:
         return None
     now = members.get(parent.pid)
     latest = now if now and _is_same(parent, now) else parent
-    # If its handler changed meanwhile, it may have waited. Better too little than twice.
+    # If its handler changed meanwhile, it may have waited. Assume so, to avoid counting twice.
     if parent.ignores_sigchld and latest.ignores_sigchld:
         return None
     return left.get(parent, parent.pid)

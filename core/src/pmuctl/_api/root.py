@@ -35,7 +35,7 @@ def run_as_root() -> str:
     """The remedy for what only root may do. It ends in a command to paste, so put it last."""
     if os.geteuid() == 0:
         return "lift the limits on this root user, as with docker run --cap-add"
-    # sudo has a PATH of its own, and root has no sight of a `pip install --user`.
+    # sudo has a PATH of its own, and root does not see a `pip install --user`.
     settings = [f"{name}={_quoted(os.environ[name])}" for name in _VARIABLES if os.getenv(name)]
     if _is_user_install():
         settings.append(f"PYTHONUSERBASE={_quoted(site.getuserbase())}")
@@ -50,12 +50,12 @@ def run_as_root() -> str:
 
 
 def without_command(text: str, spelt: Callable[[str], str]) -> str:
-    """`text` with that remedy cut down to its words. `spelt` gives it as it stands in the text."""
+    """Removes the command from the `run_as_root` remedy. `spelt` escapes it as `text` does."""
     return text.replace(spelt(run_as_root()), "run as root") if os.geteuid() else text
 
 
 def _is_user_install() -> bool:
-    """Whether we or a plugin came by `pip install --user`. If not, root is to run nothing there."""
+    """Whether pmuctl or a plugin is in the user's site folder. If not, root must not load it."""
     if site.USER_SITE not in sys.path or not os.path.isfile(__file__):
         return False
     try:

@@ -1,4 +1,4 @@
-"""Text for messages. That from users and devices stays text."""
+"""Helpers for messages: escaping untrusted text, and shortening lists of names."""
 
 from __future__ import annotations
 

@@ -79,7 +79,7 @@ _launchers: list[EntryPoint] | None = None
 
 
 def launcher_point() -> EntryPoint | None:
-    """From the latest look at what is installed, as another would cost milliseconds."""
+    """Reuses the last scan of the entry points, as another would cost milliseconds."""
     found = entry_points(_LAUNCHER) if _launchers is None else _launchers
     return found[0] if found else None
 

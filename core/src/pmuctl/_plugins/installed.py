@@ -1,7 +1,7 @@
 """The entry points of the installed distributions.
 
 Importing importlib-metadata would be a quarter of our start-up. So plain folders on `sys.path` are
-read here, and it is left zip files, other finders, and the distributions' own metadata.
+read here. It is used only for zip files, other finders, and the distributions' own metadata.
 """
 
 from __future__ import annotations
@@ -50,7 +50,7 @@ class EntryPoint:
 
 def entry_points(*groups: str) -> list[EntryPoint]:
     """Those of `groups`. A distribution with damaged metadata has none."""
-    # Python lists a zip file that is seldom there.
+    # sys.path names a zip file of the standard library that seldom exists.
     path = [entry or "." for entry in sys.path if os.path.exists(entry or ".")]
     is_plain = all(os.path.isdir(entry) and not entry.endswith(".egg") for entry in path) and all(
         getattr(finder, "__name__", type(finder).__name__) in _OF_THE_PATH

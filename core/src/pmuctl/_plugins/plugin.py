@@ -1,4 +1,4 @@
-"""One plugin: importing it, and calling its hooks so that its faults stay its own."""
+"""One plugin: importing it, and calling its hooks so that a failure affects no other plugin."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _Item = TypeVar("_Item")
 
 REQUIRED_HOOKS = ("discover", "list_events", "read")
 _LEAST_HOOK_TIMEOUT = 5.0
-#: An import gets so many times as long: a large library takes seconds from a cold disk.
+#: The multiple of the hook timeout for an import: a large library takes seconds from a cold disk.
 _IMPORT_PATIENCE = 4
 
 

@@ -20,7 +20,7 @@ from pmuctl._plugins.workers import CallQueue, Workers
 #: A plugin's name and a printable identity, which no two present PMUs share.
 DeviceKey = tuple[str, str]
 
-# A plugin may fail in new words at every tick.
+# A plugin may fail with a different message at every tick.
 _MOST_PROBLEMS = 100
 
 

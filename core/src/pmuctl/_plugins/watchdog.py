@@ -16,7 +16,7 @@ from typing import TypeVar
 
 _Result = TypeVar("_Result")
 
-#: The seconds between looks. Counting looks, not time, means that Ctrl-Z uses none up.
+#: The seconds between checks. Deadlines count checks, so time suspended by Ctrl-Z is left out.
 _PERIOD = 0.5
 _PATIENT_LOOKS = 2
 #: The seconds for which a call may ignore being overdue.
@@ -60,7 +60,7 @@ def call(function: Callable[..., _Result], *arguments: object, patience: float =
 
 
 def note_progress() -> None:
-    """Gives the call in progress its whole time again."""
+    """Restarts the deadline of the call in progress."""
     if get_ident() == _state.thread and _state.call is not None:
         _state.call = list(_state.call)
 

@@ -21,7 +21,7 @@ _Result = TypeVar("_Result")
 
 #: A call that takes longer than this many seconds is slow.
 _SLOW = 0.02
-#: How often a wait looks whether it is still wanted.
+#: The seconds between checks of whether a wait was cancelled.
 _LOOK = 0.005
 
 
@@ -221,7 +221,7 @@ class Workers:
         worker.wake.release()
 
     def _serve(self, worker: _Worker) -> None:
-        # Signals are the main thread's business, and would interrupt a device's ioctl.
+        # The main thread handles signals. Here they would interrupt a device's ioctl.
         signal.pthread_sigmask(
             signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGCHLD)
         )

@@ -72,7 +72,7 @@ def _during(session: Session, work: Callable[[], object]) -> Count:
 
 
 def _settled(attempt: Callable[[], Comparison | Missing]) -> Comparison | Missing:
-    """Only a disagreement that comes every time counts: one may be the interpreter's own doing."""
+    """Retries a failed comparison, as the interpreter can disturb a single attempt."""
     outcomes = []
     for _ in range(_ATTEMPTS):
         found = attempt()
@@ -152,7 +152,7 @@ def _faults(catalog: Catalog, pmu: Pmu) -> Comparison | Missing:
 
 
 def _faults_on_cpus(catalog: Catalog, pmu: Pmu) -> Comparison | Missing:
-    """It finds a container that numbers its CPUs otherwise than the kernel. Others fault too."""
+    """Detects a container that renumbers CPUs. No upper bound: other processes fault too."""
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     with Session(f"{pmu.name}/page-faults/u", catalog=catalog) as session:
         return _settled(partial(_touch, session, float("inf")))

@@ -14,15 +14,15 @@ if TYPE_CHECKING:
 
 #: perf's names for the levels, which mean our top-down shares where no table has them.
 _PERFS_GROUPS = {"topdownl1": 1, "topdownl2": 2}
-#: Names that begin so are surely a table's.
+#: Prefixes that only the metrics of vendors' tables have.
 _OF_TABLES = ("tma_", "topdownl", "pipelinel", "lpm_")
 
 
 def cpu_metrics(source: Source, wanted: str) -> list[Metric]:
-    """Those of a name or a group, in lower case, or all for `*`."""
+    """The metrics that a lower-case name or group selects, or all for `*`."""
     if (found := _find(source, wanted)) or not source.is_hybrid:
         return found
-    # Left out, a rule would be judged on the other kinds of core alone.
+    # Without a missing metric here, an assertion would check only the other kinds of core.
     kinds = (kind for kind in source.machine.cores if kind is not source)
     return [
         Metric(metric.name, "NaN", unit=metric.unit, missing=_lacking(source, kind))

@@ -105,7 +105,7 @@ def _open_native(
     )
     cleanup.callback(fast.close)  # runs before the descriptor is closed
     reader = NativeReader(fast, source, obstacle or _map(fast, kernel.descriptor, source))
-    # Only now: a page that is mapped after a read(2) is wrong until the event is next scheduled.
+    # Map first: a page that is mapped after a read(2) is wrong until the event is next scheduled.
     if source.is_core and (why := _counts_nothing(event, kernel.descriptor)):
         return Opened(outcomes=[why])
     return attrs.evolve(opened, handle=_NativeHandle(reader), direct=reader)

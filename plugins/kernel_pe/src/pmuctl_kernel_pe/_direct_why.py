@@ -7,6 +7,7 @@ import os
 from typing import TYPE_CHECKING
 
 from pmuctl import NotCountedError, read_text
+from pmuctl_kernel_pe._handle import PINNED_STOPPED
 
 if TYPE_CHECKING:
     from pmuctl_kernel_pe._pmus import Source
@@ -62,10 +63,7 @@ _ROUTES = {
 
 _FAILURES: dict[int, tuple[str, str | None]] = {
     Failure.CLOSED: ("the counter is closed", None),
-    Failure.STOPPED: (
-        "the kernel could not keep this pinned event on a counter, and stopped it",
-        "pin fewer events, or leave out :D",
-    ),
+    Failure.STOPPED: (PINNED_STOPPED.reason, PINNED_STOPPED.remedy),
     Failure.NEVER_RAN: (
         "the event has not been on a hardware counter yet",
         "count fewer events at once, or run on a CPU that has it",

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _HEADER = 3  # members, time enabled, time running
 
-_PINNED_STOPPED = Missing(
+PINNED_STOPPED = Missing(
     "the kernel could not keep this pinned event on a counter, and stopped it",
     "pin fewer events, or leave out :D",
 )
@@ -101,7 +101,7 @@ class Handle:
         if data is None:
             return _GROUP_KEPT_CHANGING
         if not data:
-            return self.review.stopped(_PINNED_STOPPED) if self.review else _PINNED_STOPPED
+            return self.review.stopped(PINNED_STOPPED) if self.review else PINNED_STOPPED
         # The kernel breaks a CPU's groups up when it goes offline, and never revives them.
         if self._cpu is not None:
             raise offline(self._cpu)

@@ -77,7 +77,7 @@ def find_vendor(source: Source, name: str) -> list[Event]:
     if source.type == SOFTWARE and name in source.machine.hidden:
         raise EventError(f"sysfs names the PMU {name}, but its folder cannot be read", SHOW_SYSFS)
     if source.type == SOFTWARE and (why := _vendor_events(source).why_unknown(name)):
-        raise why  # which counts only if no other PMU has the name
+        raise why  # the core reports it only if no other PMU has the name
     if not (source.is_core or source.is_uncore) or (is_glob(name) and ":" in name):
         return []
     if is_glob(name):

@@ -40,7 +40,7 @@ class Probes:
         self._known: dict[Capability, bool | None] = {}
         self._working: Attr | None = None
         self._has_searched = False
-        #: Whether a trial failed for a passing reason, so that it proved nothing.
+        #: Whether a trial failed with a transient error, so that it proved nothing.
         self._was_hindered = False
 
     def _refusal(self, attr: Attr, expected: int = 0) -> int:

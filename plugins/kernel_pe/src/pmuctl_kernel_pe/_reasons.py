@@ -182,7 +182,7 @@ class Reasons:
     def _cannot_exclude(self, event: ResolvedEvent, attr: Attr, narrowed: bool) -> Missing | None:
         pmu, source = event.pmu.name, event.pmu.state
         if narrowed:
-            # Without the privilege there is no telling; but the CPU's own PMUs can exclude.
+            # An unprivileged trial cannot test this, but core and built-in PMUs can exclude.
             if source.is_core or attr.type <= BREAKPOINT:
                 return None
             if event.pmu.capability(Capability.NO_EXCLUDE, probe=True) is False:

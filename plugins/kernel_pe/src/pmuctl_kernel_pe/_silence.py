@@ -46,7 +46,7 @@ class Silence:
         self._moves: dict[Attr, bool] = {}
 
     def judge(self, event: ResolvedEvent, running_ns: int) -> Missing | bool:
-        """For an event that is still at 0: why that is false, or else whether to believe it."""
+        """For a count of 0: `Missing` if the counter is dead, True if real, False if unknown."""
         if not event.pmu.state.is_core:
             return _NO_ENERGY if running_ns > _ENERGY_PATIENCE_NS else False
         witness = Attr(event.type, event.config) if always_moves(event) else Attr(HARDWARE)

@@ -40,7 +40,7 @@ def reasons_at(request: Request, thread: int, cpu: int) -> Reasons:
 
 
 def _with_own_frames(attr: Attr) -> Attr:
-    """Newer kernels ask for privilege for their frames, even of an event that excludes them."""
+    """Excludes kernel frames: newer kernels need privilege for them, even with exclude_kernel."""
     is_user_chain = attr.sample_type & CALLCHAIN and attr.flags & _attr.EXCLUDE_KERNEL
     return attr.having(_EXCLUDE_CALLCHAIN_KERNEL) if is_user_chain else attr
 

@@ -31,7 +31,7 @@ _BUILD_ID = 1 << 34
 SIDE_BAND = _MMAP | _MMAP2 | _COMM | _COMM_EXEC | _TASK
 _TRACKER = for_ring(DUMMY)._replace(read_format=READ_FORMAT).having(_attr.DISABLED | _COMM | _TASK)
 _TRACKER_RING = max(64 << 10, mmap.PAGESIZE)
-#: The sizes to try for a request that wants room, and the most that all such rings may take.
+#: The ring sizes to try if `Request.wants_room`, and the limit on their total size.
 _ROOMY_RINGS, _MOST_ROOM = (4 << 20, 2 << 20, 1 << 20), 128 << 20
 _ATTEMPTS = 4
 _RUNNING = struct.Struct("=8xQ")

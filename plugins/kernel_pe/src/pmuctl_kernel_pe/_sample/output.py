@@ -46,7 +46,7 @@ class Json:
 
     def __init__(self, names: Iterable[str]) -> None:
         self._names = list(names)
-        # By hand, as json.dumps would take most of our time.
+        # A format string, as json.dumps would take most of our time.
         values = ", ".join(f"{_dump(name).replace('%', '%%')}: %s" for name in self._names)
         self._sample = (
             '{"time_ns": %d, "pid": %d, "tid": %d, "cpu": %d, "ip": %d, "values": {'

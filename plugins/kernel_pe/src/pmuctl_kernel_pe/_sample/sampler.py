@@ -223,7 +223,7 @@ class Sampler:
 
     def _wait(self, waiter: select.poll, deadline_ns: int) -> None:
         rings = self._opening.rings.values()
-        # A ring's wake-up is used up by any poll of it, so look as well.
+        # Any poll of a ring clears its wake-up, so check the backlog as well.
         while not any(ring.pages.backlog() >= ring.watermark for ring in rings):
             left = max(deadline_ns - time.monotonic_ns(), 0)
             step = min(left, _LOOK_NS) if self._opening.follows else left

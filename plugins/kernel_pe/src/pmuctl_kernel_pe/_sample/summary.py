@@ -126,7 +126,7 @@ class Summariser:
             self._begin(record.pid, record.tid, comm)
         elif isinstance(record, Named):
             thread = self._thread(record.pid, record.tid)
-            # After an exec in another thread, the first thread's id lives again.
+            # After an exec in another thread, that thread takes over the first thread's id.
             thread.comm, thread.ended_ns = record.comm, None
         elif isinstance(record, Exited) and record.tid in self._threads:
             self._end(self._threads[record.tid], record.time_ns)

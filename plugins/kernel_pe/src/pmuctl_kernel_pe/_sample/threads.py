@@ -1,4 +1,4 @@
-"""What must be looked up about tasks, as no record tells of it."""
+"""Looks up what no record gives: the names of existing threads, and whether they still run."""
 
 from __future__ import annotations
 
