@@ -139,7 +139,7 @@ def _on_disks(trial: Trial, write: _Write) -> Comparison | Missing:
 
 
 def _may_be_held(trial: Trial, write: _Write, short: int) -> bool:
-    """In memory, in a volume that did get it all, or in memory that is mapped directly."""
+    """Whether the missing bytes may be in the page cache, an upper volume or DAX memory."""
     disks = _disks(trial)
     lowest = _lowest(disks)
     above = sum(write.stated[pmu.name] for pmu in disks if pmu not in lowest)
@@ -148,7 +148,7 @@ def _may_be_held(trial: Trial, write: _Write, short: int) -> bool:
 
 
 def _repeats(trial: Trial, first: _Write, disks: Sequence[Pmu]) -> bool:
-    """Whether a gross excess comes again with a second write, and only with that."""
+    """Whether the disks are otherwise idle, and a second write shows the same large excess."""
 
     def times(write: _Write) -> float:
         return max(write.counts[pmu.name].require() for pmu in disks) / write.size

@@ -61,7 +61,7 @@ def _is_built_in(chip: Chip) -> bool:
 
 
 def _power_beside(files: SensorFiles, number: int) -> str | None:
-    """The sensor of the same rail. An average may be of another time than ours."""
+    """The power sensor of the same rail. Not an average, which may cover another interval."""
     if f"power{number}_input" not in files.names:
         return None
     labels = {read_text(f"{files.folder}/{kind}{number}_label") for kind in ("power", "energy")}
@@ -117,7 +117,7 @@ def _temperature(
             low, high = _recorded(files, name) or (_COLDEST, hottest)
             return _within(degrees, low, high, "'C", name)
     name, degrees = min(read.items(), key=lambda item: item[1])
-    # A wrong scale strikes every sensor. One behind IIO may be a thermocouple in a furnace.
+    # A wrong scale would affect every sensor. An IIO sensor may be a very hot thermocouple.
     if is_built_in or (degrees > _OPEN_INPUT and pmu.state.name != "iio_hwmon"):
         return _within(degrees, _COLDEST, hottest, "'C", name)
     return Missing(f"{name} gives {degrees:g} 'C, as a sensor that is not connected may")

@@ -12,7 +12,7 @@ ALWAYS_POSSIBLE = 150 * _MICRO
 _MOST_FOR_A_PROCESSOR, _MOST_FOR_A_MACHINE = 3_000 * _MICRO, 50_000 * _MICRO
 _CPU_DRIVERS = ("amd_energy", "zenergy", "zenpower", "fam15h_power")
 _LIMIT_ITEMS = ("crit", "rated_max", "cap_max", "cap", "max")
-#: Intel's drivers widen a register that goes round in 262 s at 1 kW, and notice only one wrap.
+#: Intel's drivers widen a register that wraps in 262 s at 1 kW, and notice only one wrap.
 _UNSAFE_GAP_NS = 260 * 10**9
 _UNSAFE_GAP = Missing("it was read so seldom that its driver may have missed a wrap")
 _NEVER_MOVED = Missing("the sensor has never counted any energy")
@@ -96,7 +96,7 @@ class EnergyLimit(Ceiling):
         if broken := self.broken_by((value - last) * 1e9 / (window + self._lag_ns)):
             self._left_out += value - last
             self._doubt = why = Missing(f"the energy rose faster than {broken}")
-            # A total that stood still for long would pass for no power at all.
+            # Repeated false rises give no value: an unchanging total would look like 0 W.
             self._is_withheld = earlier is not None
             return why if self._is_withheld else Reset(value - self._left_out, why)
         lost = earlier if self._is_withheld else None

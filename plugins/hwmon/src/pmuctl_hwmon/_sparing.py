@@ -49,7 +49,7 @@ class Sparing:
         return values
 
     def _held(self, values: Readings, now: int) -> Readings:
-        """A reset that was repeated would pass for a new baseline."""
+        """The last values again. A `Reset` is not repeated, as it would set a new baseline."""
         return self._aged([each.why if isinstance(each, Reset) else each for each in values], now)
 
     def _aged(self, values: Readings, now: int) -> Readings:

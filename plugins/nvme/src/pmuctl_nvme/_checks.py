@@ -11,8 +11,8 @@ from typing import NamedTuple
 from pmuctl import Check, Comparison, Count, Missing, NotCountedError, Pmu, Session, Trial
 from pmuctl_nvme._admin import ALL_NAMESPACES
 from pmuctl_nvme._freshness import LONGEST_LAG, KernelTraffic
+from pmuctl_nvme._pages import DATA_UNIT
 
-_DATA_UNIT = 512_000
 #: hwmon's reading is taken between two of ours, and a sensor may flicker by a degree.
 _FLICKER = 1.1
 #: The seconds for which the logs are watched after the write, and between looks.
@@ -61,7 +61,7 @@ def _heat(trial: Trial, pmu: Pmu) -> Comparison | Missing:
 
 
 def _hwmon(trial: Trial, chip: str) -> float:
-    """Through that plugin, which never repeats a command that timed out."""
+    """Reads through the hwmon plugin, which never repeats a command that timed out."""
     if not any(pmu.plugin == "hwmon" for pmu in trial.catalog.pmus()):
         raise NotCountedError("it needs the plugin hwmon", "install pmuctl-hwmon")
     with Session(f"{chip}/temp1/", catalog=trial.catalog) as session:
@@ -79,7 +79,7 @@ class _Seen(NamedTuple):
     gained: float
     least: int
     most: int
-    #: From the end of the write to the first read of the log as it ended up.
+    #: From the end of the write to the first read that gave the log's final value.
     seconds: float
     #: Whether the kernel wrote far more than the file.
     is_shared: bool
@@ -123,7 +123,7 @@ class _Write:
                     is_same = isinstance(last, _Seen) and last.gained == gained
                     at = last.seconds if isinstance(last, _Seen) and is_same else seconds
                     seen[key] = _Seen(gained, least[pmu], most, at, least[pmu] > 1.04 * size)
-                    is_done &= gained >= 0.95 * least[pmu] - _DATA_UNIT
+                    is_done &= gained >= 0.95 * least[pmu] - DATA_UNIT
                 if is_done or seconds > _PATIENCE:
                     return seen
                 time.sleep(_PAUSE)
@@ -132,7 +132,7 @@ class _Write:
         seen = self._seen[pmu, event]
         if isinstance(seen, Missing):
             return seen
-        if seen.least < 4 * _DATA_UNIT:
+        if seen.least < 4 * DATA_UNIT:
             return Missing("the kernel counted too little of the write on this controller")
         if not seen.gained:
             return Missing(
@@ -140,8 +140,8 @@ class _Write:
                 f"measure this drive with 'stat --wait-refresh {LONGEST_LAG:g}'",
             )
         # The media get what hosts wrote, less what is still in a buffer, and any amount more.
-        low = 0.95 * seen.least - _DATA_UNIT if is_hosts else seen.least / 2
-        high = 1.02 * seen.most + _DATA_UNIT if is_hosts else math.inf
+        low = 0.95 * seen.least - DATA_UNIT if is_hosts else seen.least / 2
+        high = 1.02 * seen.most + DATA_UNIT if is_hosts else math.inf
         # A new file system has blocks zeroed in the background, which only the kernel counts.
         if seen.gained < low and self._kernel[pmu].may_overstate_writes and seen.is_shared:
             return Missing("other writes reached the drive meanwhile", "try again when it is idle")

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from pmuctl import Missing
 from pmuctl_nvme._admin import number
-from pmuctl_nvme._pages import Page
+from pmuctl_nvme._pages import DATA_UNIT, Page
 from pmuctl_nvme._sysfs import Controller
 from pmuctl_nvme._vendor import AMAZON
 
@@ -154,7 +154,7 @@ WARNINGS = LEVEL | {
 }
 GROUP_WARNINGS = LEVEL | {"bit_names": (_SPARE, "", _DEGRADED, _READ_ONLY)}
 
-_DATA_UNITS = HOST_BYTES | {"scale": 512_000}  # whatever the block size
+_DATA_UNITS = HOST_BYTES | {"scale": DATA_UNIT}
 SMART_READ = _DATA_UNITS | _zero_unless(_units(commands_at=64, enough=1), _traffic_absent)
 SMART_WRITTEN = _DATA_UNITS | _zero_unless(_units(commands_at=80, enough=1), _traffic_absent)
 SMART_COMMANDS = COMMANDS | _zero_unless(_traffic_absent)

@@ -1,7 +1,7 @@
 """Tells from a log's readings whether the drive keeps it fresh.
 
 The OCP Datacenter NVMe SSD specification lets a drive refresh its SMART and OCP logs only every ten
-minutes. The kernel's own count of the drive's traffic is the witness.
+minutes. So each log is compared with the kernel's own count of the drive's traffic.
 """
 
 from __future__ import annotations
@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from pmuctl import read_text
 from pmuctl_nvme._admin import ALL_NAMESPACES, number
+from pmuctl_nvme._pages import DATA_UNIT
 from pmuctl_nvme._sysfs import Controller
 
 LONGEST_LAG = 600.0
-_DATA_UNIT = 512_000
 #: Less traffic than this, left out of a log, may be in a buffer or lost in rounding.
 _NOTABLE = 1 << 20
 #: What a drive may hold back from its media for a moment.
@@ -67,7 +67,7 @@ class Sighting(NamedTuple):
 
 
 def smart_traffic(data: bytes) -> Traffic:
-    return Traffic(*(_DATA_UNIT * number(data, offset, 16) for offset in (32, 48)))
+    return Traffic(*(DATA_UNIT * number(data, offset, 16) for offset in (32, 48)))
 
 
 class Age(NamedTuple):
@@ -76,7 +76,8 @@ class Age(NamedTuple):
     seconds: float
     stale: bool
     period: float | None
-    #: If it does and is not stale, that may have been Write Zeroes, which says nothing of the rest.
+    #: Whether the log lacks traffic that the kernel counted. If the log is not stale, the cause
+    #: may be Write Zeroes commands, so only its traffic counters are in doubt.
     leaves_traffic_out: bool
 
 
@@ -89,7 +90,7 @@ class Freshness:
     def __init__(self, *, may_lag: bool, may_overstate_writes: bool, is_shared: bool) -> None:
         """`is_shared`: the log may count traffic that comes through another controller."""
         self.is_fresh = self._is_stale = False
-        #: Whether its latest read made up for traffic from before a first one that was trusted.
+        #: Whether the latest read added traffic from before the first read, which was trusted.
         self.has_caught_up = False
         self._may_lag, self._trusts_first = may_lag, not may_lag
         self._may_overstate_writes, self._is_shared = may_overstate_writes, is_shared
@@ -108,12 +109,12 @@ class Freshness:
         return any(self._owed(earlier, later))
 
     def note_quiet(self, now: float, traffic: Traffic) -> None:
-        """The kernel's count was looked at, and the log was not."""
+        """Records a check of the kernel's count that was made without reading the log."""
         if self._changed and not self.is_moved_by(self._changed.before, traffic):
             self._quiet_at = now
 
     def age(self, seen: Sighting, *, is_reading: bool) -> Age | None:
-        """Takes note of a read. None if it is as good as fresh."""
+        """Records a read, and returns how old its data may be, or None if it counts as fresh."""
         first, changed, last = self._first or seen, self._changed or seen, self._reading or seen
         self._first, self._changed = first, changed
         self._reading = seen if is_reading else self._reading
@@ -187,7 +188,7 @@ class Freshness:
         return False
 
     def _is_odd(self, first: Sighting, last: Sighting, seen: Sighting) -> bool:
-        """Whether it changed as a late refresh would make it, if also as other causes would."""
+        """Whether the change suggests a late refresh, without proving one."""
         return False
 
 
@@ -223,7 +224,7 @@ class SmartFreshness(Freshness):
         least, most = self._owed(earlier.after, seen.before), self._owed(earlier.before, seen.after)
         risen = self._risen(earlier, seen)
         within = (
-            0.96 * least[way] - _DATA_UNIT <= risen[way] <= 1.04 * most[way] + _DATA_UNIT
+            0.96 * least[way] - DATA_UNIT <= risen[way] <= 1.04 * most[way] + DATA_UNIT
             for way in (0, 1)
         )
         return all(within) and (idle or (any(risen) and any(least)))

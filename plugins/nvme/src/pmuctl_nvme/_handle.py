@@ -26,7 +26,7 @@ class Handle:
         self._connection: Connection | Missing | None = None
         self._logs: dict[Command, Log] = {}
         self._plans: dict[object, Command | Missing] = {}
-        #: Each with its place among the readings.
+        #: Each reader, with its index in the readings.
         self._facts: list[tuple[int, Reader]] = []
         self._count = 0
         self._lock = threading.Lock()
@@ -85,7 +85,7 @@ class Handle:
 
     def follow_freshness(self) -> None:
         """Makes the readings say how old they may be."""
-        # SMART comes first, as the witness for the OCP log where the kernel keeps no count.
+        # SMART is read first: where the kernel counts no traffic, the OCP log is compared with it.
         logs = self._logs
         self._logs = {
             key: logs[key] for key in sorted(logs, key=lambda k: logs[k].page is not SMART)

@@ -16,7 +16,7 @@ _SECONDS = {"s": 1, "minutes": 60, "hours": 3600}
 class Limit(NamedTuple):
     #: In raw units a second.
     raw_rate: float
-    #: Whether drives are known to add it up late, whatever their logs' freshness.
+    #: Whether drives are known to update the counter late, even in a fresh log.
     may_jump: bool
     why: Missing
 

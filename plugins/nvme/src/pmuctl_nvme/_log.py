@@ -32,7 +32,7 @@ _CAUGHT_UP = Missing("the drive refreshed its log late, and added traffic from b
 
 
 class _Slot(NamedTuple):
-    #: Among the handle's readings.
+    #: Its index in the handle's readings.
     place: int
     field: Field
     span: slice
@@ -48,7 +48,7 @@ class Log:
         self._connection = connection
         self._clock = connection.controller.host.clock
         self._slots: list[_Slot] = []
-        #: By place, for the counters with a limit: the last reading, and the oldest that it can be.
+        #: By index, for counters with a limit: the last value, and its earliest possible time.
         self._last: dict[int, tuple[int, float]] = {}
         self._age: Age | None = None
         self._read_at = 0.0
@@ -74,7 +74,7 @@ class Log:
         )
 
     def fetch(self, witness: Traffic | None = None, *, is_reading: bool = False) -> bytes | Missing:
-        """`witness` stands in where the kernel keeps no count of the traffic."""
+        """`witness` is the SMART log's traffic, which is used if the kernel counts none."""
         freshness, connection = self.freshness, self._connection
         kernel = self.kernel if freshness else None
         before, began = kernel and kernel.now(), self._clock() / 1e9

@@ -14,6 +14,9 @@ from pmuctl_nvme._sysfs import Controller
 
 Settings = Mapping[str, int]
 
+#: The bytes in one data unit of the SMART log, whatever the block size.
+DATA_UNIT = 512_000
+
 # Offset and size of fields of Identify Controller.
 _OAES = 92, 4
 CTRATT = 96, 4

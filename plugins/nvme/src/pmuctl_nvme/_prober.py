@@ -26,7 +26,8 @@ class Prober:
         self._thread = threading.Thread(target=self._run, name="pmuctl", daemon=True)
 
     def start(self) -> None:
-        with contextlib.suppress(RuntimeError):  # at the limit on threads, figures keep their mark
+        # If no thread can be started, the readings stay marked as possibly old.
+        with contextlib.suppress(RuntimeError):
             self._thread.start()
 
     def stop(self) -> None:

@@ -19,7 +19,7 @@ _REST, _LOAD = 0.25, 1.0  # seconds
 
 class _Run(NamedTuple):
     counted: Count
-    #: The file's text before the rest, and on both sides of each of pmuctl's two readings.
+    #: The file's text before the idle pause, then before and after each of pmuctl's two readings.
     texts: tuple[str | None, ...]
     #: When each was read.
     times: tuple[float, ...]

@@ -10,7 +10,7 @@ from pmuctl_sata._freshness import LONGEST_LAG, TOLERANCE, kernel_traffic
 
 #: drivetemp may read another of the disk's logs, which is updated at other moments.
 _DEGREES = 2
-#: A smaller share of the write, as on one disk of many, is lost among the file system's own.
+#: Fewer bytes, as on one disk of many, cannot be told from the file system's own writes.
 _LEAST_WRITE = 1 << 20
 
 

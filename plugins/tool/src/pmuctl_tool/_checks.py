@@ -43,7 +43,7 @@ def checks(trial: Trial) -> Iterator[Check]:
 
 
 def _clocks() -> tuple[float, float]:
-    """NTP may slew ours against the first, and set the second, but does not do both."""
+    """Two references: NTP may slew our clock against the first or step the second, not both."""
     return time.clock_gettime(time.CLOCK_MONOTONIC_RAW), time.time()
 
 
@@ -91,7 +91,7 @@ def _times(session: Session) -> list[float]:
 
 
 def _measure_thread(catalog: Catalog) -> tuple[Comparison, Comparison]:
-    """Another thread than ours, so that its times come from procfs as a stranger's do."""
+    """Measures a second thread, so that its times come from procfs, as for another process."""
     with ThreadPoolExecutor(1) as worker:
         target = Target(threads=[worker.submit(threading.get_native_id).result()])
         with Session(*_TIMES, target=target, catalog=catalog) as session:
