@@ -24,7 +24,8 @@ SETTINGS = [
 def discover(settings):
     text = f"{settings['url']} {settings['token']}"
     own = {key: settings[key] for key in ("timeout", "every")}
-    return [Pmu("knob", labels={"url": text}, identity=text, state=settings, **own)]
+    names = {"identity": text, "device": text, "known_as": text}
+    return [Pmu("knob", labels={"url": text}, state=settings, **names, **own)]
 
 @hookimpl
 def list_events(pmu):

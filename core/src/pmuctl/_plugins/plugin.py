@@ -253,9 +253,10 @@ def _checked(hook: str, found: Iterable[object], *kinds: type[_Item]) -> list[_I
 
 def _without_secrets(item: Any) -> Any:
     if isinstance(item, Pmu):
-        labels = {key: concealed(text) for key, text in item.labels.items()}
-        return attrs.evolve(item, identity=concealed(item.identity), labels=labels)
-    fields = ("description", "caveat" if isinstance(item, Event) else "source")
+        item = attrs.evolve(item, labels={k: concealed(text) for k, text in item.labels.items()})
+        fields = ["identity", "device", "known_as"]
+    else:
+        fields = ["description", "caveat" if isinstance(item, Event) else "source"]
     texts = {field: concealed(text) for field in fields if (text := getattr(item, field))}
     return attrs.evolve(item, **texts)
 
@@ -263,7 +264,8 @@ def _without_secrets(item: Any) -> Any:
 def _check_fields(item: Any) -> None:
     """Refuses the values that would otherwise fail later, inside the core."""
     if isinstance(item, Pmu):
-        texts = [item.identity, item.device, *item.aliases, *item.labels, *item.labels.values()]
+        texts = [item.identity, item.device, item.known_as or "", *item.aliases]
+        texts += [*item.labels, *item.labels.values()]
         numbers: list[Any] = [item.timeout or 0, item.every or 0]
     elif isinstance(item, Event):
         texts = [item.unit, item.description, item.topic, *item.aliases, *item.bit_names]
