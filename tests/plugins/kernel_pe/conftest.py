@@ -123,6 +123,23 @@ def tree(tmp_path):
     return Tree(tmp_path)
 
 
+@pytest.fixture
+def hybrid_cpus(tree, monkeypatch):
+    """Two real CPUs, which `tree` has as two kinds of core. Their cycles are page faults."""
+    cpus, real = sorted(os.sched_getaffinity(0))[:2], Kernel.open
+    if len(cpus) < 2:
+        pytest.skip("needs two CPUs")
+    tree.write({"sys/devices/system/cpu/online": ",".join(map(str, cpus))})
+    tree.add("cpu_core", 4, cpus=cpus[0])
+    tree.add("cpu_atom", 10, cpus=cpus[1])
+
+    def faults_for_cycles(self, attr, *where):
+        return real(self, attr._replace(type=1, config=2) if attr.type == 0 else attr, *where)
+
+    monkeypatch.setattr(Kernel, "open", faults_for_cycles)
+    return cpus
+
+
 @pytest.fixture(scope="session")
 def tree_type():
     """For tests that share one tree."""

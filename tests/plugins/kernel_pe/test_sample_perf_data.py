@@ -243,18 +243,7 @@ def test_an_old_kernel_gives_a_file_too(program, data, read, monkeypatch, capfd)
     assert read.sums() == our_sums(lines) and hottest(read.report()) == "hot [.] spin"
 
 
-def test_each_kind_of_core_is_a_group(program, data, read, tree, monkeypatch, capfd):
-    cpus, real = sorted(os.sched_getaffinity(0))[:2], Kernel.open
-    if len(cpus) < 2:
-        pytest.skip("needs two CPUs")
-    tree.write({"sys/devices/system/cpu/online": ",".join(map(str, cpus))})
-    tree.add("cpu_core", 4, cpus=cpus[0])
-    tree.add("cpu_atom", 10, cpus=cpus[1])
-
-    def faults_for_cycles(self, attr, *where):
-        return real(self, attr._replace(type=1, config=2) if attr.type == 0 else attr, *where)
-
-    monkeypatch.setattr(Kernel, "open", faults_for_cycles)
+def test_each_kind_of_core_is_a_group(program, data, read, tree, hybrid_cpus, monkeypatch, capfd):
     monkeypatch.setenv("SYSFS_PATH", str(tree.host.sys))
     lines = run_here(capfd, data, "-e", "{cycles,minor-faults}:Su", "-c", 5, program, "family")
     monkeypatch.delenv("SYSFS_PATH")

@@ -366,19 +366,7 @@ def test_a_member_that_does_not_open_is_missing_and_shifts_no_other():
     assert samples.outcomes["software/config=999/"].unsupported
 
 
-def test_each_kind_of_core_has_its_own_group(tmp_path, tree_type, monkeypatch):
-    cpus = sorted(os.sched_getaffinity(0))[:2]
-    if len(cpus) < 2:
-        pytest.skip("needs two CPUs")
-    tree, real = tree_type(tmp_path), Kernel.open
-    tree.write({"sys/devices/system/cpu/online": ",".join(map(str, cpus))})
-    tree.add("cpu_core", 4, cpus=cpus[0])
-    tree.add("cpu_atom", 10, cpus=cpus[1])
-
-    def faults_for_cycles(self, attr, *where):
-        return real(self, attr._replace(type=1, config=2) if attr.type == 0 else attr, *where)
-
-    monkeypatch.setattr(Kernel, "open", faults_for_cycles)
+def test_each_kind_of_core_has_its_own_group(tree, hybrid_cpus):
     with Catalog(Host(sys=tree.host.sys), plugins={"kernel_pe": pmuctl_kernel_pe}) as catalog:
         command = python("worker(400)")
         records = list(sample("{cycles,cs}:Su", period=5, command=command, catalog=catalog))
@@ -386,7 +374,7 @@ def test_each_kind_of_core_has_its_own_group(tmp_path, tree_type, monkeypatch):
         (each.cpu, each.values["cpu_core/cycles/"], each.values["cpu_atom/cycles/"])
         for each in of(Sample, records)
     }
-    assert seen == {(cpus[0], 5, None), (cpus[1], None, 5)}
+    assert seen == {(hybrid_cpus[0], 5, None), (hybrid_cpus[1], None, 5)}
 
 
 def test_it_is_quiet_and_leaves_nothing_behind(capfd):

@@ -264,8 +264,7 @@ def _without_secrets(item: Any) -> Any:
 def _check_fields(item: Any) -> None:
     """Refuses the values that would otherwise fail later, inside the core."""
     if isinstance(item, Pmu):
-        texts = [item.identity, item.device, item.known_as or "", *item.aliases]
-        texts += [*item.labels, *item.labels.values()]
+        texts = [item.identity, item.device, *item.aliases, *item.labels, *item.labels.values()]
         numbers: list[Any] = [item.timeout or 0, item.every or 0]
     elif isinstance(item, Event):
         texts = [item.unit, item.description, item.topic, *item.aliases, *item.bit_names]
@@ -277,7 +276,7 @@ def _check_fields(item: Any) -> None:
     else:
         texts, numbers = [item.expression, item.unit, item.description, *item.groups], [item.scale]
         numbers += [item.at_most or 0]
-    texts += [getattr(item, field, None) or "" for field in ("caveat", "source", "adds_to")]
+    texts += [getattr(item, f, None) or "" for f in ("caveat", "source", "adds_to", "known_as")]
     texts.append(getattr(item, "defined_by", ""))
     why = item.absent if isinstance(item, Pmu) else item.missing
     if not isinstance(why, Missing | None):

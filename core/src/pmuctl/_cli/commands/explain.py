@@ -51,6 +51,7 @@ def _metric_records(catalog: Catalog, name: str) -> list[dict[str, object]]:
     from pmuctl._metrics.program import Program
 
     names = HostMetricNames(catalog, Target())
+    formulas = names.metrics(name) or names.group(name)
     return [
         {
             "name": formula.name,
@@ -61,11 +62,11 @@ def _metric_records(catalog: Catalog, name: str) -> list[dict[str, object]]:
             "description": formula.description,
             "groups": formula.groups,
             "expression": formula.expression,
-            "events": [each.name for each in Program(names.vetted(formula), names).inputs],
+            "events": [each.name for each in Program(vetted, names).inputs],
             "defined_by": names.defined_by(formula) or None,
-            "reason": (why := names.vetted(formula).missing) and str(why),
+            "reason": vetted.missing and str(vetted.missing),
         }
-        for formula in names.metrics(name) or names.group(name)
+        for formula, vetted in zip(formulas, map(names.vetted, formulas), strict=True)
     ]
 
 
